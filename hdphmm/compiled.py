@@ -1,0 +1,66 @@
+"""How kernels are compiled: once per install, cached on disk, and free of the GIL."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import overload, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Only fused multiply-add is allowed: the other fast-math flags would break NaN and infinity.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. Other kernels may call it too."""
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:
+        _NOTICE.text = "hdphmm: compiling kernels. No folder is writable; set NUMBA_CACHE_DIR to keep them."
+    return cast(Function, dispatcher)
+
+
+def part(function: Function) -> Function:
+    """Mark a part of a kernel: compiled into the kernels that call it, and plain Python elsewhere."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inner(function: Function) -> Function:
+    """Mark a part of a hot loop. It is inlined, and cannot allocate, so it counts no references."""
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
+def implements(generic: Callable[..., Any], owner: type) -> Callable[[Function], Function]:
+    """Make kernels run a function for `generic` when its first argument is the named tuple `owner`."""
+
+    def register(function: Function) -> Function:
+        def choose(*types: Any) -> Function | None:
+            return function if getattr(types[0], "instance_class", None) is owner else None
+
+        overload(generic, jit_options=_OPTIONS, strict=False)(choose)
+        return part(function)
+
+    return register
+
+
+class _CompilationNotice(event.Listener):
+    """Says once why the first run is slow. Loading from the cache raises no event."""
+
+    text = "hdphmm: compiling kernels. This happens once per install, and takes up to a minute."
+    shown = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.shown and started.data["dispatcher"].py_func.__module__.startswith("hdphmm."):
+            self.shown = True
+            print(self.text, file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing is said when compilation ends."""
+
+
+_NOTICE = _CompilationNotice()
+event.register("numba:compile", _NOTICE)

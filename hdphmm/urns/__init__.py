@@ -1,0 +1,1 @@
+"""Urn schemes, their predictive rules and their probabilities."""
