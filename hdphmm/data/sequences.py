@@ -1,0 +1,150 @@
+"""The one internal form of the data: sequences laid end to end in one array."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdphmm.arrays import Floats, Ints
+from hdphmm.data.containers import Container, Grouping, gather
+from hdphmm.errors import DataError
+
+
+@dataclass(frozen=True)
+class Column:
+    """One observed variable.
+
+    Attributes
+    ----------
+    name : hashable
+        The user's name for it, or its position when it had none.
+    symbols : tuple, optional
+        For text, booleans and categoricals: the symbol that each code 0, 1, ... stands for.
+    """
+
+    name: Hashable
+    symbols: tuple[Any, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sequences:
+    """Sequences laid end to end, each in time order. Made by `as_sequences`.
+
+    Attributes
+    ----------
+    values : (steps, columns) float64 array
+        C-contiguous; NaN is missing. It may be the user's own array, so nothing writes to it.
+    offsets : (sequences + 1,) int64 array
+        Sequence ``i`` is ``values[offsets[i]:offsets[i + 1]]``.
+    columns : tuple of Column
+    names : tuple
+        A name per sequence: dict keys, the values of a sequence column, or positions.
+    grouping : {"one", "list", "dict", "stack"}
+        Whether the user gave one object (which may hold many sequences), or an object per sequence.
+    containers : tuple of Container
+        One for each such object.
+    order : (steps,) int64 array, optional
+        The user's row that each step came from, when rows had to be regrouped or sorted by time.
+    sequence_name : hashable, optional
+        The column or dimension that told the sequences apart.
+
+    Examples
+    --------
+    >>> from hdphmm.data import as_sequences
+    >>> data = as_sequences({"a": [0.5, None, 2.0], "b": [1.0]})
+    >>> len(data), data.offsets
+    (4, array([0, 3, 4]))
+    >>> data.wrap(np.arange(4))
+    {'a': array([0, 1, 2]), 'b': array([3])}
+    """
+
+    values: Floats
+    offsets: Ints
+    columns: tuple[Column, ...]
+    names: tuple[Hashable, ...] = (0,)
+    grouping: Grouping = "one"
+    containers: tuple[Container, ...] = (Container(),)
+    order: Ints | None = None
+    sequence_name: Hashable = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"Sequences(steps={len(self)}, columns={len(self.columns)}, sequences={self.n_sequences})"
+
+    @property
+    def n_sequences(self) -> int:
+        """The number of sequences."""
+        return len(self.offsets) - 1
+
+    def index(self, i: int) -> pd.Index:
+        """Return the time index of sequence `i`, in time order; a range if the user gave none."""
+        i = range(self.n_sequences)[i]
+        start, stop = int(self.offsets[i]), int(self.offsets[i + 1])
+        container, first = self._container(i)
+        clock = container.clock
+        if clock is None:
+            return pd.RangeIndex(stop - start)
+        if self.order is None:
+            return clock[start - first : stop - first]
+        return clock[self.order[start:stop] - first]
+
+    def locate(self, step: int, column: int | None = None) -> str:
+        """Say where a step, and a column given by position, are in the user's data. Rows count from 0."""
+        i = int(np.searchsorted(self.offsets, step, side="right")) - 1
+        container, first = self._container(i)
+        row = int(step if self.order is None else self.order[step]) - first
+        place = f"row {row}"
+        clock = container.clock
+        if clock is not None and (label := str(clock[row]).removesuffix(" 00:00:00")) != str(row):
+            place += f" ({label})"
+        if self.n_sequences > 1 or self.grouping == "dict":
+            place = f"sequence {self.names[i]!r}, {place}"
+        return place if column is None else f"{place}, column {self.columns[column].name!r}"
+
+    def wrap(self, array: np.ndarray, name: Hashable = None, columns: Any = None) -> Any:
+        """Give a (steps,) or (steps, m) array back in the user's container and row order.
+
+        `name` names a one-dimensional result, and `columns` labels the m columns of another.
+        """
+        if len(array) != len(self):
+            raise DataError(f"Expected a row for each of the {len(self)} steps, but got {len(array)}.")
+        if self.order is not None:
+            array, in_time_order = np.empty_like(array), array
+            array[self.order] = in_time_order
+        if self.grouping == "one":
+            return self.containers[0].fill(array, name, columns)
+        pieces = zip(self.containers, np.split(array, self.offsets[1:-1]), strict=True)
+        parts = [container.fill(piece, name, columns) for container, piece in pieces]
+        return gather(parts, self.grouping, self.names, self.sequence_name)
+
+    def select(self, column_names: Sequence[Hashable]) -> "Sequences":
+        """Return the same steps with only these columns, in this order."""
+        chosen = positions(column_names, [column.name for column in self.columns])
+        if chosen == list(range(len(self.columns))):
+            return self
+        values = np.ascontiguousarray(self.values[:, chosen])
+        return replace(self, values=values, columns=tuple(self.columns[j] for j in chosen))
+
+    def _container(self, i: int) -> tuple[Container, int]:
+        """Return the container that sequence `i` came in, and the step at which that container starts."""
+        if self.grouping == "one":
+            return self.containers[0], 0
+        return self.containers[i], int(self.offsets[i])
+
+
+def positions(wanted: Sequence[Hashable], names: Sequence[Hashable]) -> list[int]:
+    """Find columns by name."""
+    position = {name: j for j, name in enumerate(names)}
+    if absent := [name for name in wanted if name not in position]:
+        raise DataError(f"The data have no column {listing(absent)}. Their columns are {listing(names)}.")
+    return [position[name] for name in wanted]
+
+
+def listing(names: Sequence[Any], most: int = 12) -> str:
+    """Quote names for a message, cutting a long list short."""
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
