@@ -1,0 +1,1 @@
+"""The samplers, their moves, and message passing."""
