@@ -1,6 +1,21 @@
 """Data in and out, and the one internal form of sequences."""
 
 from hdphmm.data.convert import as_sequences, conform
+from hdphmm.data.dataset import from_dataset, to_dataset
+from hdphmm.data.options import ReadOptions
+from hdphmm.data.reading import Reading, read_tables
 from hdphmm.data.sequences import Column, Sequences
+from hdphmm.data.writing import write_csv
 
-__all__ = ["Column", "Sequences", "as_sequences", "conform"]
+__all__ = [
+    "Column",
+    "ReadOptions",
+    "Reading",
+    "Sequences",
+    "as_sequences",
+    "conform",
+    "from_dataset",
+    "read_tables",
+    "to_dataset",
+    "write_csv",
+]

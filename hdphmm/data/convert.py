@@ -14,7 +14,7 @@ from hdphmm.data.encode import encode, encode_like
 from hdphmm.data.limits import check_size
 from hdphmm.data.ordering import cut, offsets_of, regroup, sort_by_time
 from hdphmm.data.sequences import Column, Sequences, listing, positions
-from hdphmm.data.tables import Table, as_table, library_of
+from hdphmm.data.tables import Table, as_array, as_table, library_of, time_dimensions
 from hdphmm.errors import DataError
 
 # Plain lists of one length look like the rows of a table when there are this many, and this many times
@@ -135,7 +135,7 @@ def _split(data: Any, sequence: Hashable, time: Hashable, flat: bool) -> tuple[G
         )
     if library_of(data) == "xarray":
         if sequence is None and getattr(data, "ndim", 0) == 3:
-            sequence = next(dim for dim in data.dims if dim not in (time, "time"))
+            sequence = next(dim for dim in data.dims if dim not in time_dimensions(data, time)[:1])
         if sequence in data.dims and len(data.dims) > 1:
             names = data.get_index(sequence)
             if names.has_duplicates:
@@ -250,9 +250,9 @@ def _as_rows(new: Any, like: tuple[Column, ...]) -> Any:
             return pd.DataFrame([new.tolist()], columns=new.index, index=[new.name or 0])
     elif isinstance(new, list | tuple):
         if width > 1 and len(new) == width and all(map(_is_scalar, new)):
-            return np.array([new], dtype=object)
+            return as_array([new])
         if width > 1 and _row_width(new) == width:
-            return np.array(new, dtype=object)
+            return as_array(new)
     elif isinstance(new, Iterator):
         return _as_rows(list(new), like)
     elif hasattr(new, "shape"):

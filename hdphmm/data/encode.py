@@ -1,5 +1,6 @@
 """Turn one column of any type into floats: numbers as they are, symbols as their codes."""
 
+import sys
 from collections.abc import Callable, Hashable
 from itertools import chain
 from numbers import Number
@@ -81,6 +82,7 @@ def _holds_numbers(cells: pd.Series) -> bool:
 def _numbers(cells: pd.Series) -> Floats:
     if cells.dtype.kind not in "fiu":
         cells = cells.astype(object).where(cells.notna(), np.nan)
+        cells = cells.mask(cells.abs() > sys.float_info.max, np.inf)  # Python's integers have no bound.
     return cells.to_numpy(np.float64, na_value=np.nan)
 
 

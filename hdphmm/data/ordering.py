@@ -25,8 +25,8 @@ def offsets_of(lengths: Any) -> Ints:
 
 def cut(data: Sequences, lengths: Any) -> Sequences:
     """Cut one flat sequence into consecutive ones."""
-    sizes = np.asarray(lengths)
-    if sizes.ndim != 1 or sizes.dtype.kind not in "iuf" or not np.all((sizes >= 1) & (sizes % 1 == 0)):
+    sizes = pd.Series(np.asarray(lengths, dtype=object).ravel()).infer_objects().to_numpy()
+    if sizes.dtype.kind not in "iuf" or not np.all((sizes >= 1) & (sizes % 1 == 0)):
         raise DataError("lengths= must be a list of whole numbers, each at least 1.")
     if sizes.sum() != len(data):
         raise DataError(f"lengths= adds up to {sizes.sum():.0f}, but the data have {len(data)} rows.")

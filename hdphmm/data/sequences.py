@@ -9,6 +9,7 @@ import pandas as pd
 
 from hdphmm.arrays import Floats, Ints
 from hdphmm.data.containers import Container, Grouping, gather
+from hdphmm.data.future import continue_index
 from hdphmm.errors import DataError
 
 
@@ -92,6 +93,38 @@ class Sequences:
             return clock[start - first : stop - first]
         return clock[self.order[start:stop] - first]
 
+    def future_index(self, i: int, steps: int) -> pd.Index:
+        """Return the `steps` time labels that follow sequence `i`, or positions if its labels do not rise."""
+        return continue_index(self.index(i), steps)
+
+    def future(self, steps: int, i: int | None = None) -> "Sequences":
+        """Return `steps` missing steps after each sequence, or after sequence `i` alone.
+
+        Its `wrap` gives a forecast back in the user's kind of container, under the continued index.
+        A long pandas table gets an index of (sequence, time).
+        """
+        if i is not None or self.grouping != "one" or self.n_sequences == 1:
+            chosen = range(self.n_sequences) if i is None else [i]
+            libraries = [self._container(k)[0].library for k in chosen]
+            indexes = [self.future_index(k, steps) for k in chosen]
+            containers = tuple(map(Container, libraries, indexes))
+        else:
+            indexes = [self.future_index(k, steps) for k in range(self.n_sequences)]
+            times = indexes[0].append(indexes[1:])
+            names = pd.Index(self.names, name=self.sequence_name, tupleize_cols=False).repeat(steps)
+            library = self.containers[0].library
+            rows = pd.MultiIndex.from_arrays([names, times]) if library == "pandas" else times
+            containers = (Container(library, rows, times),)
+        return replace(
+            self,
+            values=np.full((len(indexes) * steps, len(self.columns)), np.nan),
+            offsets=np.arange(len(indexes) + 1, dtype=np.int64) * steps,
+            names=self.names if i is None else (self.names[i],),
+            grouping=self.grouping if i is None else "one",
+            containers=containers,
+            order=None,
+        )
+
     def locate(self, step: int, column: int | None = None) -> str:
         """Say where a step, and a column given by position, are in the user's data. Rows count from 0."""
         i = int(np.searchsorted(self.offsets, step, side="right")) - 1
@@ -99,7 +132,7 @@ class Sequences:
         row = int(step if self.order is None else self.order[step]) - first
         place = f"row {row}"
         clock = container.clock
-        if clock is not None and (label := str(clock[row]).removesuffix(" 00:00:00")) != str(row):
+        if clock is not None and (label := show(clock[row])) != str(row):
             place += f" ({label})"
         if self.n_sequences > 1 or self.grouping == "dict":
             place = f"sequence {self.names[i]!r}, {place}"
@@ -142,6 +175,11 @@ def positions(wanted: Sequence[Hashable], names: Sequence[Hashable]) -> list[int
     if absent := [name for name in wanted if name not in position]:
         raise DataError(f"The data have no column {listing(absent)}. Their columns are {listing(names)}.")
     return [position[name] for name in wanted]
+
+
+def show(label: object) -> str:
+    """Write an index label for a message, a date without its midnight."""
+    return str(label).removesuffix(" 00:00:00")
 
 
 def listing(names: Sequence[Any], most: int = 12) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from hdphmm.data.sequences import listing, positions
 from hdphmm.errors import DataError
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ANY_DATE = re.compile(r"\d\d?([-/.])\d\d?\1(\d\d){1,2}\b|\d{4}([-/.])\d\d?\3\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +73,7 @@ def as_table(data: Any, sequence: Hashable, time: Hashable, columns: Sequence[Ha
         frame = data.to_pandas() if named else data.to_pandas().to_frame(data.name or 0)
     elif library == "xarray":
         frame, named = _from_xarray(data, sequence, time)
-        time = None if time in data.dims and not is_time(frame.index) else time
+        time = None if time in data.dims and time not in data.indexes else time
     else:
         named = isinstance(data, pd.DataFrame)
         frame = data if named else pd.Series(data).to_frame()
@@ -84,9 +86,10 @@ def as_array(data: Any) -> np.ndarray:
         # NumPy would turn numbers that lie among text into text, and hide the mistake.
         array = np.array(data, dtype=object)
         if pd.api.types.infer_dtype(array.ravel(), skipna=False) in ("floating", "integer"):
-            array = array.astype(np.float64)
+            with suppress(OverflowError):  # Reported later, with its position.
+                array = array.astype(np.float64)
     elif isinstance(data, np.ma.MaskedArray) and data.dtype.names is None:
-        array = data.astype(np.float64 if data.dtype.kind in "fiu" else object).filled(np.nan)
+        array = np.ma.filled(data.astype(np.float64 if data.dtype.kind in "fiu" else object), np.nan)
     else:
         array = np.asarray(data)
     if array.ndim not in (1, 2):
@@ -104,6 +107,15 @@ def as_array(data: Any) -> np.ndarray:
     return array
 
 
+def time_dimensions(data: Any, time: Hashable) -> list[Hashable]:
+    """Return the dimensions of xarray data that are known to be time."""
+    if time in data.dims:
+        return [time]
+    if time in data.coords:
+        return list(data[time].dims)
+    return [dim for dim in data.dims if dim == "time" or is_time(data.get_index(dim))]
+
+
 def _from_xarray(data: Any, sequence: Hashable, time: Hashable) -> tuple[pd.DataFrame, bool]:
     dims = list(data.dims)
     is_dataset = hasattr(data, "data_vars")
@@ -112,8 +124,7 @@ def _from_xarray(data: Any, sequence: Hashable, time: Hashable) -> tuple[pd.Data
             f"The xarray data have the dimensions {listing(dims)}. Keep one for time and, in a DataArray, "
             "one for columns; name a dimension that tells sequences apart with sequence=."
         )
-    dated = [dim for dim in dims if dim == "time" or (dim in data.indexes and is_time(data.indexes[dim]))]
-    along = time if time in dims else (dated or dims)[0]
+    along = (time_dimensions(data, time) or dims)[0]
     if is_dataset:
         frame, named = data.to_dataframe()[list(data.data_vars)], True
     elif len(dims) == 1:
@@ -175,7 +186,27 @@ def _find_clock(frame: pd.DataFrame, dated: dict[Hashable, pd.Index], sequence: 
             return times
     if len(dated) > 1:
         raise DataError(f"Columns {listing(list(dated))} all hold dates. Name the time axis with time=.")
+    if not dated and len(frame):
+        _refuse_unread_dates(frame, sequence)
     return next(iter(dated.values()), None)
+
+
+def _refuse_unread_dates(frame: pd.DataFrame, sequence: Hashable) -> None:
+    """Refuse dates in text that could not be read, whose order would otherwise go unchecked."""
+    texts: dict[str, Any] = {
+        f"Column {name!r}": frame[name] for name, dtype in frame.dtypes.items() if dtype.kind == "O"
+    }
+    for owner, cells in {"The index": frame.index, **texts}.items():
+        declared = isinstance(cells.dtype, pd.CategoricalDtype) or (sequence and cells.name == sequence)
+        if not declared and isinstance(first := cells.array[0], str) and _ANY_DATE.match(first):
+            raise DataError(
+                f"{owner} holds dates as text, such as {first!r}, and not all are ISO dates. Convert them "
+                "with pandas.to_datetime, or leave them out."
+            )
+
+
+def _same(rows: pd.Index, clock: pd.Index | None) -> bool:
+    return clock is not None and rows.dtype == clock.dtype and rows.identical(clock)
 
 
 def _from_frame(
@@ -208,7 +239,7 @@ def _from_frame(
     elif misused := [name for name in columns if name in dated]:
         raise DataError(f"Column {listing(misused)} holds dates, which can be the index but not a feature.")
     rows = frame.index if library in ("pandas", "xarray") else None
-    container = Container(library, rows, None if rows is not None and rows.identical(clock) else clock)
+    container = Container(library, rows, None if rows is not None and _same(rows, clock) else clock)
     groups = None if sequence is None else _labels(frame, sequence)
     table = Table(frame, tuple(names), named, container, clock, groups).take(positions(columns, names))
     assert isinstance(table.cells, pd.DataFrame)
