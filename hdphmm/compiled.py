@@ -12,6 +12,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Only fused multiply-add is allowed: the other fast-math flags would break NaN and infinity.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_INLINED = _OPTIONS | {"forceinline": True, "_nrt": False}
+_VERSIONS: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -31,18 +33,26 @@ def part(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Mark a part of a hot loop. It is inlined, and cannot allocate, so it counts no references."""
-    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+    return cast(Function, register_jitable(**_INLINED)(function))
 
 
-def implements(generic: Callable[..., Any], owner: type) -> Callable[[Function], Function]:
-    """Make kernels run a function for `generic` when its first argument is the named tuple `owner`."""
+def generic(function: Function) -> Function:
+    """Declare an `inner` function, which each kind of named tuple `implements` as its first argument."""
+    versions = _VERSIONS[function] = {}
+
+    @overload(function, jit_options=_INLINED, strict=False)
+    def _(*types: Any) -> Any:
+        return versions.get(types[0].instance_class)
+
+    return function
+
+
+def implements(declared: Callable[..., Any], owner: type) -> Callable[[Function], Function]:
+    """Supply the version of a `generic` function for the named tuple `owner`."""
 
     def register(function: Function) -> Function:
-        def choose(*types: Any) -> Function | None:
-            return function if getattr(types[0], "instance_class", None) is owner else None
-
-        overload(generic, jit_options=_OPTIONS, strict=False)(choose)
-        return part(function)
+        _VERSIONS[declared][owner] = function
+        return function
 
     return register
 

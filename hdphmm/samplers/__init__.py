@@ -1,1 +1,1 @@
-"""The samplers, their moves, and message passing."""
+"""The samplers and their moves, message passing, warm-up and the chain runner."""

@@ -1,0 +1,1 @@
+"""What is assumed: the transition prior, its hyperpriors, the emissions, and simulation from them."""

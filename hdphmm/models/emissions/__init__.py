@@ -1,0 +1,8 @@
+"""Emission families: a file each, behind the interface in `family`."""
+
+from hdphmm.models.emissions.categorical import Categorical
+from hdphmm.models.emissions.family import Emission, Family
+from hdphmm.models.emissions.gaussian import AutoRegressive, Gaussian
+from hdphmm.models.emissions.poisson import Poisson
+
+__all__ = ["AutoRegressive", "Categorical", "Emission", "Family", "Gaussian", "Poisson"]

@@ -1,0 +1,108 @@
+"""Gaussian and autoregressive emissions, as users ask for them."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hdphmm.data import Column, Sequences
+from hdphmm.data.sequences import positions
+from hdphmm.errors import ModelError
+from hdphmm.models.emissions.family import Emission, require_numbers
+from hdphmm.models.emissions.gaussian_prior import build_prior
+from hdphmm.models.emissions.gram import Shape
+from hdphmm.models.emissions.linear_gaussian import LinearGaussian
+from hdphmm.models.emissions.units import Units, refuse_redundant_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Emission):
+    """Gaussian emissions, with a mean and a covariance per state.
+
+    The prior is covariance ~ inverse-Wishart(dof, scale) and mean ~ Normal(mean, covariance / mean_weight),
+    in the data's units. Whatever is left out is set from the data's own scale, and `scale` is learned.
+
+    Parameters
+    ----------
+    covariance : {"full", "diagonal"}
+    mean : float or (d,) array, optional
+    mean_weight : float, optional
+        How many steps the prior mean is worth.
+    dof : float, optional
+    scale : float, (d,) or (d, d) array, optional
+    covariates : list of column names, optional
+        Columns that are not modelled. The others are regressed on them, with slopes for each state.
+
+    Examples
+    --------
+    >>> Gaussian(covariance="diagonal", mean=0.0, scale=2.0).covariance
+    'diagonal'
+    """
+
+    _: KW_ONLY
+    covariance: Literal["full", "diagonal"] = "full"
+    mean: ArrayLike | None = None
+    mean_weight: float | None = None
+    dof: float | None = None
+    scale: ArrayLike | None = None
+    covariates: Sequence[Hashable] = ()
+
+    def __post_init__(self) -> None:
+        if self.covariance not in ("full", "diagonal"):
+            raise ModelError(f"covariance must be 'full' or 'diagonal', not {self.covariance!r}.")
+        if isinstance(self.covariates, str):
+            object.__setattr__(self, "covariates", (self.covariates,))
+
+    def bind(self, data: Sequences | None) -> LinearGaussian:
+        return self._bind(data, 0)
+
+    def _bind(self, data: Sequences | None, order: int) -> LinearGaussian:
+        if data is None:
+            size = max(len(np.atleast_1d(np.asarray(value))) for value in (self.mean, self.scale))
+            columns, units = tuple(Column(position) for position in range(size)), Units.plain(size)
+        else:
+            require_numbers(data, f"{type(self).__name__}()")
+            columns, units = data.columns, Units.measure(data.values)
+            if self.scale is None:
+                refuse_redundant_columns(data, units, jointly=self.covariance == "full")
+        covariates = np.array(positions(self.covariates, [column.name for column in columns]), np.int64)
+        responses = np.setdiff1d(np.arange(len(columns)), covariates)
+        if len(responses) == 0:
+            raise ModelError("Every column is a covariate, which leaves none to model.")
+        groups = 1 if self.covariance == "full" else len(responses)
+        shape = Shape(groups, 1 + len(covariates) + order * len(responses), len(responses) // groups)
+        own = units.select(responses)
+        hyperprior, prior = build_prior(shape, own, self.mean, self.mean_weight, self.dof, self.scale)
+        blur = own.blur.reshape(groups, -1) * (self.scale is None)
+        return LinearGaussian(columns, prior, shape, units, hyperprior, responses, covariates, order, blur)
+
+
+@dataclass(frozen=True, eq=False)
+class AutoRegressive(Gaussian):
+    """Vector autoregressive emissions: each state has its own intercept, lag matrices and noise covariance.
+
+    The first `order` steps of a sequence are taken as given, and get their labels from their neighbours.
+
+    Parameters
+    ----------
+    order : int
+        How many earlier steps a step is regressed on. The other settings are those of `Gaussian`, with
+        `mean` as the prior mean of a step whose regressors are all at their medians.
+
+    Examples
+    --------
+    >>> AutoRegressive(order=2).order
+    2
+    """
+
+    order: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.order, int | np.integer) or self.order < 1:
+            raise ModelError(f"order must be a whole number of at least 1, not {self.order!r}.")
+
+    def bind(self, data: Sequences | None) -> LinearGaussian:
+        return self._bind(data, int(self.order))

@@ -1,0 +1,97 @@
+"""What numeric columns say about their own units: where they lie, how widely, and how finely."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdphmm.arrays import Floats, Ints
+from hdphmm.data import Sequences
+from hdphmm.errors import DataError
+
+_SAMPLE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Robust summaries of each column, which one wild value cannot move. All have shape (columns,).
+
+    centre, spread : rows hold (value − centre) / spread.
+    noise : the typical standard deviation from one step to the next, as a share of the spread.
+    blur : the standard deviation of the rounding error as a share of the spread, or 0 if it is slight.
+    """
+
+    centre: Floats
+    spread: Floats
+    noise: Floats
+    blur: Floats
+
+    @classmethod
+    def plain(cls, columns: int) -> "Units":
+        """Units that change nothing."""
+        return cls(np.zeros(columns), np.ones(columns), np.ones(columns), np.zeros(columns))
+
+    @classmethod
+    def measure(cls, values: Floats) -> "Units":
+        """The units of (steps, columns) values, from at most 20,000 evenly spaced steps of each column."""
+        return cls(*np.array([_measure_column(column) for column in values.T]).T.copy())
+
+    def select(self, columns: Ints) -> "Units":
+        """The units of some columns."""
+        return Units(self.centre[columns], self.spread[columns], self.noise[columns], self.blur[columns])
+
+    def standardise(self, values: Floats) -> Floats:
+        """Values in these units."""
+        return (values - self.centre) / self.spread
+
+
+def _measure_column(column: Floats) -> tuple[float, float, float, float]:
+    column = column[~np.isnan(column)]
+    if len(column) == 0 or column.min() == column.max():
+        centre = column[0] if len(column) else 0.0
+        return centre, abs(centre) or 1.0, 1.0, 0.0
+    stride = -(-len(column) // _SAMPLE)
+    distinct = np.unique(np.append(column[::stride], [column.min(), column.max()]))
+    # Interpolated quantiles would let a wild value leak into the spread of a short series.
+    low, high = np.quantile(distinct, [0.1, 0.9], method="nearest")
+    if len(distinct) > 2:
+        high, low = min(high, distinct[-2]), max(low, distinct[1])
+    spread = (high - low if high > low else np.ptp(distinct)) / 2.563
+    changes = np.abs(np.diff(column))
+    changes = changes[changes > 0]
+    noise = np.quantile(changes[:: -(-len(changes) // _SAMPLE)], 0.5, method="lower") / 0.9539
+    resolution = np.diff(distinct).min()
+    coarse = resolution > noise / 8 and 2 * len(distinct) <= len(column)
+    blur = resolution / np.sqrt(12) if coarse else 0.0
+    return np.median(column[::stride]), spread, min(noise / spread, 1.0), blur / spread
+
+
+def refuse_redundant_columns(data: Sequences, units: Units, jointly: bool) -> None:
+    """Refuse a constant column and, if the columns are modelled `jointly`, one that the others determine.
+
+    Such a direction has no variance, so its likelihood grows without bound with a state's size, and would
+    swamp the evidence for separate states.
+    """
+    names = [column.name for column in data.columns]
+    for name, column in zip(names, data.values.T, strict=True):
+        if not np.fmax.reduce(column) > np.fmin.reduce(column):
+            raise DataError(
+                f"Column {name!r} never changes, so it has no scale and says nothing about states. "
+                "Leave it out, or give the prior's `scale`."
+            )
+    if not jointly or len(names) == 1:
+        return
+    if len(data) <= len(names):
+        raise DataError(
+            f"The data have {len(data)} steps of {len(names)} columns ({names[0]!r} to {names[-1]!r}): too few "
+            "steps for a full covariance. A row is a step: transpose the data, or use covariance='diagonal'."
+        )
+    rows = units.standardise(data.values[:: -(-len(data) // _SAMPLE)])
+    rows = rows[(np.abs(rows) < 1e3).all(axis=1)]
+    if len(rows) > len(names) and np.ptp(rows, axis=0).all():
+        variances, directions = np.linalg.eigh(np.corrcoef(rows.T))
+        if variances[0] < 1e-12:
+            tied = [name for name, part in zip(names, directions[:, 0], strict=True) if abs(part) > 1e-4]
+            raise DataError(
+                f"Columns {', '.join(map(repr, tied))} are linearly dependent: one is a copy, a multiple or a "
+                "sum of the others. Leave one of them out."
+            )

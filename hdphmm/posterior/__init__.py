@@ -1,0 +1,1 @@
+"""What users do with the draws: labels, prediction, checks, diagnostics, plots and storage."""

@@ -1,0 +1,73 @@
+"""A run's stored draws under one set of labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hdphmm.arrays import Floats, Ints, Labels
+from hdphmm.posterior.alignment import match_labels, most_typical, order_of_appearance
+from hdphmm.posterior.decoding import Decoder, finite_model
+from hdphmm.samplers.run import Draw, Run
+
+
+def evenly_spaced(count: int, most: int) -> Ints:
+    """At most `most` of the numbers below `count`, evenly spaced."""
+    most = min(count, most)
+    return ((np.arange(most) + 0.5) * count / most).astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledDraws:
+    """The stored draws of all chains, one chain after another. Everything is computed when first needed.
+
+    Each draw is matched one to one with a typical draw. The labels are then numbered in the order in which
+    they first appear in `states`; those that never do come after, and the last is for a state not yet seen.
+    """
+
+    run: Run
+
+    @cached_property
+    def draws(self) -> tuple[Draw, ...]:
+        return tuple(draw for chain in self.run.chains for draw in chain.stored)
+
+    def traced(self, name: str) -> Floats:
+        """One of `TRACED` at the stored draws."""
+        return self.run.traced(name)[:, :: self.run.stride].ravel()
+
+    @cached_property
+    def labels(self) -> tuple[Ints, ...]:
+        """For each draw, the label of each of its states."""
+        return tuple(self._numbered[0][matched] for matched in self._matched)
+
+    @property
+    def states(self) -> Labels:
+        """Each step's most probable label."""
+        return self._numbered[1]
+
+    @property
+    def decoder(self) -> Decoder:
+        return self._numbered[2]
+
+    @cached_property
+    def regimes(self) -> Ints:
+        """The labels that occur in `states`."""
+        return np.flatnonzero(np.bincount(self.states))
+
+    @cached_property
+    def _matched(self) -> tuple[Ints, ...]:
+        reference = most_typical([self.draws[i].runs for i in evenly_spaced(len(self.draws), 16)])
+        return tuple(match_labels(draw.runs, reference, len(self.run.problem.known_names)) for draw in self.draws)
+
+    @cached_property
+    def _numbered(self) -> tuple[Ints, Labels, Decoder]:
+        problem, alpha, kappa = self.run.problem, self.traced("alpha"), self.traced("kappa")
+        unseen = int(np.concatenate(self._matched).max()) + 1
+        # Long series pin their parameters down, so fewer draws give the same average.
+        chosen = evenly_spaced(len(self.draws), int(np.clip(1_000_000 // len(problem.data), 16, 400)))
+        models = tuple(finite_model(self.draws[i], self._matched[i], unseen, alpha[i], kappa[i]) for i in chosen)
+        priors = np.array([self.draws[i].prior for i in chosen])
+        decoder = Decoder(problem.family, models, priors.mean(axis=0), unseen + 1)
+        states = decoder.predict(problem.rows, problem.first, problem.known)
+        numbers = order_of_appearance(states, unseen + 1, len(problem.known_names))
+        return numbers, numbers.astype(np.int32)[states], decoder.renumbered(numbers)

@@ -1,0 +1,55 @@
+"""The posterior as tables."""
+
+import numpy as np
+import pandas as pd
+
+from hdphmm.arrays import Floats
+from hdphmm.errors import ModelError
+from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
+from hdphmm.samplers.paths import run_lengths
+
+_MOST_DRAWS = 1_000
+
+
+def segment_table(labelled: LabelledDraws) -> pd.DataFrame:
+    """A row per run of one state within one sequence."""
+    data, states = labelled.run.problem.data, labelled.states
+    stops = np.union1d(run_lengths(states)[0], data.offsets[1:])
+    starts = np.append(0, stops[:-1])
+    owners = np.searchsorted(data.offsets, starts, side="right") - 1
+    indexes = [data.index(i) for i in range(data.n_sequences)]
+    index = indexes[0].append(indexes[1:]) if indexes[1:] else indexes[0]
+    table = pd.DataFrame(
+        {"state": states[starts], "start": list(index[starts]), "end": list(index[stops - 1]), "steps": stops - starts}
+    )
+    if data.n_sequences > 1:
+        table.insert(0, "sequence", [data.names[owner] for owner in owners])
+    return table
+
+
+def state_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
+    """A row per regime: the median and a central interval of its occupancy, dwell time and parameters."""
+    problem, chosen = labelled.run.problem, evenly_spaced(len(labelled.draws), _MOST_DRAWS)
+    draws, labels = [labelled.draws[i] for i in chosen], np.concatenate([labelled.labels[i] for i in chosen])
+    steps = np.concatenate([np.bincount(draw.runs[1], np.diff(draw.runs[0], prepend=0)) for draw in draws])
+    leaving = np.concatenate([1.0 - np.diag(draw.transitions)[:-1] for draw in draws])
+    quantities = {"occupancy": steps / len(problem.data), "dwell": 1.0 / np.maximum(leaving, 1e-16)}
+    quantities |= problem.family.describe(np.concatenate([draw.parameters for draw in draws]))
+    values = np.column_stack(list(quantities.values()))
+    rows = [interval(values[labels == regime], level).T.ravel() for regime in labelled.regimes]
+    columns = [name + suffix for name in quantities for suffix in ("", " low", " high")]
+    table = pd.DataFrame(rows, pd.Index(labelled.regimes, name="state"), columns)
+    presence = np.bincount(labels, minlength=labelled.decoder.labels)[labelled.regimes] / len(chosen)
+    table = pd.concat([table, pd.Series(presence, table.index, name="presence")], axis=1)
+    if problem.known_names:
+        table.insert(0, "known as", pd.Series(problem.known_names, dtype=object))
+    return table
+
+
+def interval(values: Floats, level: float) -> Floats:
+    """The median, lower and upper end along the first axis, (3, ...); NaN if there are no values."""
+    if not 0 < level < 1:
+        raise ModelError(f"level must be between 0 and 1, such as 0.9, not {level!r}.")
+    if len(values) == 0:
+        return np.full((3, *values.shape[1:]), np.nan)
+    return np.quantile(values, [0.5, 0.5 - level / 2, 0.5 + level / 2], axis=0)

@@ -1,0 +1,96 @@
+"""The life of one chain: its warm-up, and its kept sweeps. Each is a pure function of its arguments."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hdphmm.arrays import Floats, Ints, Labels
+from hdphmm.compiled import kernel
+from hdphmm.samplers.paths import expand_runs, run_lengths
+from hdphmm.samplers.run import TRACED, Chain, Draw, Problem
+from hdphmm.samplers.search import search
+from hdphmm.samplers.shard import Shard
+from hdphmm.samplers.state import State
+from hdphmm.samplers.sweep import log_joint
+from hdphmm.samplers.weight import residual_time
+
+Map = Callable[..., Any]
+"""How a shard runs its blocks: `map`, or a thread pool's."""
+
+
+def start_chain(problem: Problem, init: Labels | None, searched: bool, seed: np.random.SeedSequence, blocks: Map) -> Chain:
+    """A chain at the path `init`, or else at one state; then, if `searched`, at the states that the search finds."""
+    shard, rng = problem.shard(), np.random.default_rng(seed)
+    shard.map = blocks
+    state = problem.sampler.start(shard, _first_path(problem, init), rng)
+    if searched:
+        state = search(state, shard, problem.sampler, rng)
+    return _at_rest(state, shard, rng, np.empty((0, len(TRACED))), ())
+
+
+def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -> float:
+    """The likelihood weight that a pilot search settles on."""
+    weight, path = 1.0, None
+    for _ in range(3):
+        weighted = problem.weighted(weight)
+        chain = start_chain(weighted, path, True, seed, blocks)
+        shard, _rng = _resume(weighted, chain, blocks)
+        weight, path = 1 / residual_time(chain.state, shard), shard.path
+        if weight == 1:
+            break
+    return weight
+
+
+def advance_chain(problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None, blocks: Map) -> Chain:
+    """The chain after `draws` more draws, stored whole at multiples of `stride`. With no stride, none is kept."""
+    (shard, rng), state, sweep = _resume(problem, chain, blocks), chain.state, problem.sampler.sweep
+    trace, stored = np.empty((0 if stride is None else draws, len(TRACED))), []
+    for draw in range(draws):
+        for _ in range(thin):
+            state = sweep(state, shard, rng)
+        if stride is not None:
+            _summarise(state.counts, state.concentrations, log_joint(state, shard), trace, draw)
+            if (len(chain.trace) + draw) % stride == 0:
+                stored.append(Draw(run_lengths(shard.path), state.transitions, state.parameters, state.prior))
+    return _at_rest(state, shard, rng, np.concatenate([chain.trace, trace]), (*chain.stored, *stored))
+
+
+def _first_path(problem: Problem, init: Labels | None) -> Labels:
+    """Labels from 0 with no gaps, in which the known states come first. Without `init`, the rest is state 0."""
+    path = np.zeros(len(problem.data), np.int32) if init is None else init
+    if problem.known is not None:
+        given = problem.known >= 0
+        # Each starting label becomes the known state that it overlaps most, if there is one.
+        overlap = np.zeros((path.max() + 1, problem.known.max() + 1))
+        np.add.at(overlap, (path[given], problem.known[given]), 1)
+        labels = np.where(overlap.any(axis=1), overlap.argmax(axis=1), np.arange(len(overlap)) + overlap.shape[1])
+        path = np.where(given, problem.known, labels[path])
+    return (np.cumsum(np.bincount(path) > 0, dtype=np.int32) - 1)[path]
+
+
+def _resume(problem: Problem, chain: Chain, blocks: Map) -> tuple[Shard, np.random.Generator]:
+    shard, rng = problem.shard(chain.rows), np.random.default_rng(0)
+    shard.path, shard.map, rng.bit_generator.state = expand_runs(chain.runs), blocks, chain.generator
+    return shard, rng
+
+
+def _at_rest(state: State, shard: Shard, rng: np.random.Generator, trace: Floats, stored: tuple[Draw, ...]) -> Chain:
+    rows = shard.rows if shard.family.latent else None
+    return Chain(state, run_lengths(shard.path), rows, dict(rng.bit_generator.state), trace, stored)
+
+
+@kernel
+def _summarise(counts: Ints, concentrations: Floats, joint: float, trace: Floats, draw: int) -> None:
+    """Fill one row of the trace, in the order of `TRACED`."""
+    states, steps, switches, largest, smallest = counts.shape[1], 0, 0, 0, 2**62
+    for target in range(states):
+        size = 0
+        for source in range(states + 1):
+            size += counts[source, target]
+        steps, switches = steps + size, switches + size - counts[target, target] - counts[states, target]
+        largest, smallest = max(largest, size), min(smallest, size)
+    alpha, gamma, kappa = concentrations[0], concentrations[1], concentrations[2]
+    row = (float(states), float(switches), joint, alpha, gamma, kappa, largest / steps, smallest / steps)
+    for column, value in enumerate(row):
+        trace[draw, column] = value

@@ -1,0 +1,206 @@
+"""Message passing over a block of log-likelihoods. It knows nothing of emissions or priors.
+
+A transition matrix here has shape (K + 1, width): its last row is for first steps, and `width` is K
+padded with zeros to whole vectors. At a step with slice u, the transition from i to j has the weight
+max(pi[i, j], cap) if pi[i, j] > u, and 0 otherwise. Slices and a cap of 0 give a plain hidden Markov model.
+"""
+
+import numpy as np
+
+from hdphmm import simd
+from hdphmm.arrays import Flags, Floats, Labels
+from hdphmm.compiled import inner, kernel, part
+from hdphmm.simd import LANES, Vector, load, splat, store, where_above
+from hdphmm.variates import keyed_uniform
+
+# A step's messages sum to at least _RESCALE, so what is dropped is below 1e-40 of the whole.
+_RESCALE, _NEGLIGIBLE = 1e-20, 1e-60
+
+
+def pad_transitions(transitions: Floats) -> Floats:
+    """A (K + 1, K) transition matrix with its columns padded to whole vectors."""
+    result = np.zeros((len(transitions), simd.padded(transitions.shape[1])))
+    result[:, : transitions.shape[1]] = transitions
+    return result
+
+
+def pad_states(parameters: Floats) -> Floats:
+    """Repeat the last state up to whole vectors, so that its log-likelihoods have the padded width."""
+    return parameters.take(np.arange(simd.padded(len(parameters))), axis=0, mode="clip")
+
+
+@inner
+def _weight(transitions: Floats, row: int, lane: int, level: float, cap: float) -> Vector:
+    """A vector of the transition weights at the slice `level`."""
+    probability = load(transitions, row, lane)
+    return where_above(probability, splat(level), simd.maximum(probability, splat(cap)), splat(0.0))
+
+
+@inner
+def _predict(
+    messages: Floats, row: int, first: bool, transitions: Floats, lane: int, level: float, cap: float
+) -> Vector:
+    """A vector of the weights of reaching each state from one row of the messages."""
+    states = len(transitions) - 1
+    if first:
+        return _weight(transitions, states, lane, level, cap)
+    even, odd = splat(0.0), splat(0.0)
+    for group in range(0, states, LANES):
+        if states > 3 * LANES and simd.largest(load(messages, row, group)) == 0.0:
+            continue
+        # The row after the last state meets a padding message, which is 0.
+        for source in range(group, min(group + LANES, states), 2):
+            even = even + simd.spread(messages, row, source) * _weight(transitions, source, lane, level, cap)
+            odd = odd + simd.spread(messages, row, source + 1) * _weight(transitions, source + 1, lane, level, cap)
+    return even + odd
+
+
+@inner
+def _exponentiate(log_likelihood: Floats, step: int, messages: Floats) -> float:
+    """Put a step's likelihoods over the largest in its row of the messages; give the largest's log."""
+    top = splat(-1e308)
+    for lane in range(0, log_likelihood.shape[1], LANES):
+        top = simd.maximum(load(log_likelihood, step, lane), top)
+    shift = simd.largest(top)
+    for lane in range(0, log_likelihood.shape[1], LANES):
+        store(messages, step + 1, lane, simd.exp(load(log_likelihood, step, lane) - splat(shift)))
+    return shift
+
+
+@inner
+def _advance(
+    messages: Floats, step: int, first: bool, transitions: Floats, level: float, cap: float, scale: float
+) -> float:
+    """Multiply a step's likelihoods by the weights of reaching each state; give the sum."""
+    mass = splat(0.0)
+    for lane in range(0, messages.shape[1], LANES):
+        likelihood = load(messages, step + 1, lane) * splat(scale)
+        message = _predict(messages, step, first, transitions, lane, level, cap) * likelihood
+        store(messages, step + 1, lane, where_above(message, splat(_NEGLIGIBLE), message, splat(0.0)))
+        mass = mass + message
+    return simd.total(mass)
+
+
+@part
+def _weigh_in_logs(message: Floats, log_likelihood: Floats, scale: float) -> tuple[float, float]:
+    """Weigh a prediction whose likeliest states are out of reach. Gives its sum and its divisor's log."""
+    shift, mass = -1e308, 0.0
+    for state in range(len(message)):
+        message[state] = np.log(message[state] * scale) + log_likelihood[state]
+        shift = max(shift, message[state])
+    for state in range(len(message)):
+        message[state] = np.exp(message[state] - shift) if message[state] - shift > -130.0 else 0.0
+        mass += message[state]
+    return mass, shift
+
+
+@kernel
+def filter_forward(
+    log_likelihood: Floats, first: Flags, transitions: Floats, slices: Floats, cap: float, before: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The forward pass over n steps, from the state probabilities `before` (width,) of the step before.
+
+    log_likelihood : (n, width). first : (n,) which steps start a sequence. slices : (n,).
+
+    Returns messages (n + 1, width), sums (n,) and shifts (n,). Row t + 1 divided by sums[t] is step t's
+    filter, and log(sums[t]) + shifts[t] is its log predictive density. Sums are 0 once no path is left.
+    """
+    steps, width = log_likelihood.shape
+    messages, sums, shifts = np.empty((steps + 1, width)), np.zeros(steps), np.empty(steps)
+    for state in range(width):
+        messages[0, state] = before[state]
+    for step in range(steps):
+        shifts[step] = _exponentiate(log_likelihood, step, messages)
+    mass = 1.0
+    for step in range(steps):
+        starts, level = first[step], slices[step]
+        scale = 1.0 if starts else 1.0 / mass
+        mass = _advance(messages, step, starts, transitions, level, cap, scale)
+        if not mass > _RESCALE:
+            for lane in range(0, width, LANES):
+                store(messages, step + 1, lane, _predict(messages, step, starts, transitions, lane, level, cap))
+            mass, shifts[step] = _weigh_in_logs(messages[step + 1], log_likelihood[step], scale)
+            if not mass > 0.0:
+                break
+        sums[step] = mass
+    return messages, sums, shifts
+
+
+@part
+def _arrivals(transitions: Floats) -> Floats:
+    """The transposed matrix (K + 1, width). Its last row, all ones, is for a step that ends a sequence."""
+    states = len(transitions) - 1
+    result = np.zeros(transitions.shape)
+    for target in range(states + 1):
+        for source in range(states):
+            result[target, source] = transitions[source, target] if target < states else 1.0
+    return result
+
+
+@inner
+def _draw_source(
+    messages: Floats, row: int, arrivals: Floats, target: int, level: float, cap: float, uniform: float
+) -> int:
+    """Draw the state that leads to `target`, or give -1 if none does. Staying put is tried first."""
+    mass = splat(0.0)
+    for lane in range(0, messages.shape[1], LANES):
+        mass = mass + load(messages, row, lane) * _weight(arrivals, target, lane, level, cap)
+    left, chosen, states = uniform * simd.total(mass), -1, len(arrivals) - 1
+    source = target if target < states else 0
+    for _ in range(states):
+        if arrivals[target, source] > level and messages[row, source] > 0.0:
+            left, chosen = left - messages[row, source] * max(arrivals[target, source], cap), source
+            if left <= 0.0:
+                break
+        source = source + 1 if source + 1 < states else 0
+    return chosen
+
+
+@part
+def sample_backward(
+    messages: Floats,
+    first: Flags,
+    transitions: Floats,
+    slices: Floats,
+    cap: float,
+    key: int,
+    start: int,
+    path: Labels,
+) -> None:
+    """Draw path[start : start + n] from the forward messages, given the state after it, if there is one.
+
+    `first` and `slices` cover the n steps and the one after. If no path reaches that state, nothing changes.
+    """
+    states, steps, arrivals = len(transitions) - 1, len(messages) - 1, _arrivals(transitions)
+    state = 0 if first[steps] else path[start + steps]
+    for step in range(steps - 1, -1, -1):
+        target, level = (states, 0.0) if first[step + 1] else (state, slices[step + 1])
+        uniform = keyed_uniform(key, 2 * (start + step) + 1)
+        state = _draw_source(messages, step + 1, arrivals, target, level, cap, uniform)
+        if state < 0:
+            return
+        path[start + step] = state
+
+
+@kernel
+def smooth_backward(messages: Floats, first: Flags, transitions: Floats, after: Floats) -> None:
+    """Turn rows 1 to n of unsliced forward messages into smoothed probabilities, in place.
+
+    first : (n + 1,) covers the step after the block, whose smoothed probabilities are `after` (width,).
+    """
+    steps, width = len(messages) - 1, messages.shape[1]
+    arrivals, ratio = _arrivals(transitions), after.copy().reshape(1, width)
+    for row in range(steps, 0, -1):
+        for lane in range(0, width, LANES):
+            prediction = _predict(messages, row, first[row], transitions, lane, 0.0, 0.0)
+            store(ratio, 0, lane, load(ratio, 0, lane) / simd.maximum(prediction, splat(1e-200)))
+        mass = splat(0.0)
+        for lane in range(0, width, LANES):
+            message = load(messages, row, lane) * _predict(ratio, 0, first[row], arrivals, lane, 0.0, 0.0)
+            store(messages, row, lane, message)
+            mass = mass + message
+        scale = splat(1.0 / simd.total(mass))
+        for lane in range(0, width, LANES):
+            smoothed = load(messages, row, lane) * scale
+            store(messages, row, lane, smoothed)
+            store(ratio, 0, lane, smoothed)

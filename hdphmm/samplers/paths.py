@@ -1,0 +1,109 @@
+"""Kernels over a state path. `first` (T + 1,) marks the steps that start a sequence, and the end."""
+
+import numpy as np
+
+from hdphmm.arrays import Flags, Floats, Ints, Labels
+from hdphmm.compiled import inner, kernel
+from hdphmm.samplers.messages import filter_forward, sample_backward
+from hdphmm.variates import keyed_uniform
+
+
+def first_steps(offsets: Ints) -> Flags:
+    """The `first` flags of sequences that start at these offsets, the last of which is the end."""
+    first = np.zeros(offsets[-1] + 1, bool)
+    first[offsets] = True
+    return first
+
+
+@kernel
+def count_transitions(path: Labels, first: Flags, states: int) -> Ints:
+    """The (K + 1, K) transition counts; the last row counts first states."""
+    counts = np.zeros((states + 1, states), np.int64)
+    stays, previous = 0, 0
+    for step in range(len(path)):
+        if path[step] == previous and not first[step]:
+            stays += 1
+        else:
+            counts[previous, previous] += stays
+            counts[states if first[step] else previous, path[step]] += 1
+            stays, previous = 0, path[step]
+    counts[previous, previous] += stays
+    return counts
+
+
+@kernel
+def run_lengths(path: Labels) -> Labels:
+    """The path as runs, (2, runs): where each ends, and its state. Runs may cross between sequences."""
+    runs = 1
+    for step in range(len(path) - 1):
+        runs += path[step + 1] != path[step]
+    result, run = np.empty((2, runs), np.int32), 0
+    for step in range(len(path) - 1):
+        if path[step + 1] != path[step]:
+            result[0, run], result[1, run] = step + 1, path[step]
+            run += 1
+    result[0, run], result[1, run] = len(path), path[-1]
+    return result
+
+
+@kernel
+def relabel(path: Labels, labels: Labels) -> None:
+    """Replace each state k with labels[k]."""
+    for step in range(len(path)):
+        path[step] = labels[np.uint64(path[step])]
+
+
+@kernel
+def steps_in(path: Labels, one: int, other: int) -> Ints:
+    """The steps in either of two states."""
+    found = 0
+    for step in range(len(path)):
+        found += (path[step] == one) | (path[step] == other)
+    steps, found = np.empty(found, np.int64), 0
+    for step in range(len(path)):
+        if (path[step] == one) | (path[step] == other):
+            steps[found] = step
+            found += 1
+    return steps
+
+
+def expand_runs(runs: Labels) -> Labels:
+    """The path that `run_lengths` encoded."""
+    return np.repeat(runs[1], np.diff(runs[0], prepend=0))
+
+
+@inner
+def _slice(path: Labels, first: Flags, transitions: Floats, cap: float, key: int, step: int) -> float:
+    """A step's slice: uniform up to its transition's probability, or to the cap if that is less."""
+    here = np.uint64(step)  # Unsigned indices spare the check for wrapping round.
+    source = np.uint64(len(transitions) - 1 if first[here] else path[np.uint64(step - 1)])
+    return keyed_uniform(key, 2 * step) * min(transitions[source, np.uint64(path[here])], cap)
+
+
+@kernel
+def smallest_slices(path: Labels, first: Flags, transitions: Floats, cap: float, key: int) -> tuple[float, float]:
+    """The smallest slice of the first steps, and of the others. The slices are drawn again when used."""
+    at_first, elsewhere = cap, cap
+    for step in range(len(path)):
+        level = _slice(path, first, transitions, cap, key, step)
+        if first[step]:
+            at_first = min(at_first, level)
+        elif level < elsewhere:
+            elsewhere = level
+    return at_first, elsewhere
+
+
+@kernel
+def redraw_block(
+    log_likelihood: Floats, path: Labels, first: Flags, start: int, transitions: Floats, cap: float, key: int
+) -> None:
+    """Redraw the n steps from `start`, given the states on both sides. log_likelihood : (n, width)."""
+    steps, width = log_likelihood.shape
+    slices, before = np.zeros(steps + 1), np.zeros(width)
+    for step in range(start, min(start + steps + 1, len(path))):
+        slices[np.uint64(step - start)] = _slice(path, first, transitions, cap, key, step)
+    if start > 0:
+        before[path[start - 1]] = 1.0
+    messages, sums, _ = filter_forward(log_likelihood, first[start:], transitions, slices, cap, before)
+    if sums[steps - 1] > 0.0:
+        sample_backward(messages, first[start:], transitions, slices, cap, key, start, path)

@@ -1,0 +1,107 @@
+"""A set of chains at rest: their draws so far, and all that is needed to continue them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdphmm.arrays import Flags, Floats, Labels
+from hdphmm.data import Sequences
+from hdphmm.models.emissions.family import Family
+from hdphmm.samplers.paths import first_steps
+from hdphmm.samplers.shard import BLOCK, Shard
+from hdphmm.samplers.state import State
+from hdphmm.samplers.sweep import Sampler
+
+TRACED = ("n_states", "n_switches", "log_joint", "alpha", "gamma", "kappa", "largest_share", "smallest_share")
+"""The quantities kept for every draw. None depends on the labels; the shares are states' occupancies."""
+
+DRAW_BUDGET = 2**29
+"""The bytes that stored paths and parameters may take. Past it, every other draw's are dropped, as often as needed."""
+
+
+class Draw(NamedTuple):
+    """One joint draw, in its chain's own labels. See `State` for the arrays, and `run_lengths` for `runs`."""
+
+    runs: Labels
+    transitions: Floats
+    parameters: Floats
+    prior: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """One chain between sweeps.
+
+    runs : its path. rows : its own rows, if they hold latent variables. generator : its bit generator's state.
+    trace : (draws, len(TRACED)). stored : the draws whose number is a multiple of the run's `stride`.
+    """
+
+    state: State
+    runs: Labels
+    rows: Floats | None
+    generator: dict[str, Any]
+    trace: Floats
+    stored: tuple[Draw, ...] = ()
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(a.nbytes + b.nbytes + c.nbytes + d.nbytes for a, b, c, d in self.stored)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What every chain works on. `known` is as in `Shard`, and `known_names` are the user's labels for it."""
+
+    data: Sequences
+    family: Family
+    sampler: Sampler
+    known: Labels | None = None
+    known_names: tuple[Any, ...] = ()
+    block: int = BLOCK
+
+    @cached_property
+    def rows(self) -> Floats:
+        return self.family.encode(self.data)
+
+    @cached_property
+    def first(self) -> Flags:
+        return first_steps(self.data.offsets)
+
+    def weighted(self, weight: float) -> "Problem":
+        """The same problem at another likelihood weight."""
+        problem = replace(self, family=self.family.weighted(weight))
+        if not (self.family.latent or problem.family.latent):
+            vars(problem)["rows"] = self.rows
+        return problem
+
+    def shard(self, rows: Floats | None = None) -> Shard:
+        """A new shard of all the data, or of a chain's own rows."""
+        return Shard(self.family, self.rows if rows is None else rows, self.first, self.known, self.block)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Chains with equally many draws. A draw is kept every `thin` sweeps, and stored whole every `stride` draws."""
+
+    problem: Problem
+    chains: tuple[Chain, ...]
+    thin: int = 1
+    stride: int = 1
+
+    @property
+    def draws(self) -> int:
+        return len(self.chains[0].trace)
+
+    def traced(self, name: str) -> Floats:
+        """One of `TRACED`, (chain, draw)."""
+        return np.stack([chain.trace[:, TRACED.index(name)] for chain in self.chains])
+
+    def within_budget(self) -> "Run":
+        """The run with its stored draws thinned to `DRAW_BUDGET`."""
+        run = self
+        while len(run.chains[0].stored) > 8 and sum(chain.stored_bytes for chain in run.chains) > DRAW_BUDGET:
+            chains = tuple(replace(chain, stored=chain.stored[::2]) for chain in run.chains)
+            run = replace(run, chains=chains, stride=2 * run.stride)
+        return run

@@ -1,0 +1,100 @@
+"""Runs chains side by side, in rounds. Between rounds the run is whole, so it can be returned or saved."""
+
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from tqdm import tqdm
+
+from hdphmm.arrays import Labels
+from hdphmm.errors import FitWarning
+from hdphmm.samplers.chain import advance_chain, choose_weight, start_chain
+from hdphmm.samplers.run import Problem, Run
+
+_ROUND_SECONDS = 0.3
+_LEAST_THREADED = 20_000  # With fewer numbers in the rows, threads would only queue for the interpreter.
+
+
+class Runner:
+    """The threads and the progress bar of one call. No draw depends on either.
+
+    workers : threads to use, by default one per core. Those beyond the chains share each chain's blocks.
+    """
+
+    def __init__(self, problem: Problem, chains: int, sweeps: int, workers: int | None, progress: bool) -> None:
+        if workers is None:
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            workers = cores if problem.rows.size >= _LEAST_THREADED else 1
+        self._chains = ThreadPoolExecutor(min(workers, chains)) if min(workers, chains) > 1 else None
+        self._blocks = ThreadPoolExecutor(workers) if workers >= 2 * chains else None
+        self._stop = threading.Event()
+        self._bar = tqdm(total=sweeps, unit="sweep", disable=not progress, leave=False, delay=0.5)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        for pool in (self._chains, self._blocks):
+            if pool is not None:
+                pool.shutdown(cancel_futures=True)
+        self._bar.close()
+
+    def warm_up(
+        self, problem: Problem, chains: int, warmup: int, init: Labels | None, automatic: bool, seed: np.random.SeedSequence
+    ) -> Run:
+        """Choose the weight if `automatic`, search for the states unless `init` is given, and discard some sweeps."""
+        pilot, *seeds = seed.spawn(chains + 1)
+        self._bar.set_description("searching", refresh=False)
+        if automatic and warmup > 0:
+            problem = problem.weighted(choose_weight(problem, pilot, self._map_blocks))
+        searched = init is None and warmup > 0
+        started = self._each(lambda own: start_chain(problem, init, searched, own, self._map_blocks), seeds)
+        run = Run(problem, started)
+        self._bar.set_description("warming up", refresh=False)
+        for run in self._rounds(run, warmup, keep=False):  # noqa: B007, B020
+            pass
+        return run
+
+    def sample(self, run: Run, draws: int, after_round: Callable[[Run], None] | None = None) -> Run:
+        """Add draws. Ctrl-C gives the run as it was after the last whole round, if that has any draws."""
+        self._bar.set_description("sampling", refresh=False)
+        try:
+            for run in self._rounds(run, draws, keep=True):  # noqa: B020
+                if after_round is not None:
+                    after_round(run)
+        except KeyboardInterrupt:
+            if run.draws == 0:
+                raise
+            message = f"Interrupted: the result has {run.draws} draws per chain. Its resume() continues from there."
+            warnings.warn(message, FitWarning, stacklevel=3)
+        return run
+
+    def _rounds(self, run: Run, draws: int, keep: bool) -> Iterator[Run]:
+        size = 1
+        while draws > 0:
+            size, began = min(size, draws), time.perf_counter()
+            run = self._round(run, size, keep)
+            self._bar.update(size * run.thin)
+            yield run
+            draws -= size
+            size = max(2, min(8 * size, int(size * _ROUND_SECONDS / (time.perf_counter() - began + 1e-6))))
+
+    def _round(self, run: Run, draws: int, keep: bool) -> Run:
+        settings = (draws, run.thin, run.stride if keep else None, self._map_blocks)
+        chains = self._each(lambda chain: advance_chain(run.problem, chain, *settings), run.chains)
+        return replace(run, chains=chains).within_budget()
+
+    def _each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple((map if self._chains is None else self._chains.map)(function, items))
+
+    def _map_blocks(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        if self._stop.is_set():
+            raise CancelledError
+        return (map if self._blocks is None else self._blocks.map)(function, items)

@@ -1,0 +1,143 @@
+"""Warm-up's search for the states: births, splits and merges, each taken greedily.
+
+None of this is exact, and no draw from it is kept. A split is scored by the collapsed joint probability of
+one sampled allocation over that allocation's probability, which estimates the sum over all allocations.
+The joint probability alone would merge states that overlap.
+"""
+
+import numpy as np
+
+from hdphmm.arrays import Floats, Ints
+from hdphmm.models.emissions.family import Statistics
+from hdphmm.samplers.allocation import allocate_at_once, allocate_in_turn, divide
+from hdphmm.samplers.births import seed_states
+from hdphmm.samplers.concentrations import update_concentrations
+from hdphmm.samplers.messages import pad_transitions
+from hdphmm.samplers.shard import Shard
+from hdphmm.samplers.split_merge import Pair, apply_merge, apply_split, log_urn_ratio, split_pair
+from hdphmm.samplers.state import State
+from hdphmm.samplers.sticks import MOST_STATES
+from hdphmm.samplers.sweep import Sampler
+from hdphmm.variates import draw_key
+
+_ROUNDS = 30
+_PATIENCE = 2
+
+
+def search(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator) -> State:
+    """Add states and merge them again, until that stops raising their number."""
+    most, idle = 0, 0
+    for _ in range(_ROUNDS):
+        room = int(min(sampler.prior.truncation, MOST_STATES // 4)) - state.n_states
+        if room > 0:
+            seeds = seed_states(state, shard, max(12, state.n_states), rng)
+            state = _refit(state, shard, sampler, rng, seeds[rng.permutation(len(seeds))[:room]])
+        state = _merge_all(_refit(state, shard, sampler, rng), shard, sampler, rng)
+        state = _refit(state, shard, sampler, rng)
+        for one in range(state.n_states):
+            state = _split(state, shard, one, sampler, rng)
+        state = settle(state, shard, sampler, rng)
+        most, idle = max(most, state.n_states), 0 if state.n_states > most else idle + 1
+        if idle == _PATIENCE:
+            break
+    return sampler.update_rest(state, shard, rng)
+
+
+def settle(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator) -> State:
+    """Refit and merge until no merge is left."""
+    while True:
+        state = _refit(state, shard, sampler, rng)
+        before, state = state.n_states, _merge_all(state, shard, sampler, rng)
+        if state.n_states == before:
+            return state
+
+
+def _refit(
+    state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator, seeds: Statistics | None = None
+) -> State:
+    """Redraw the path from point estimates, with new states from the statistics `seeds`."""
+    family, old = shard.family, state.n_states
+    parameters = family.draw(state.statistics, state.prior, rng, state.parameters)
+    if seeds is not None:
+        parameters = np.concatenate([parameters, family.estimate(seeds, state.prior)])
+    states = len(parameters)
+    counts = np.full((states + 1, states), 1.0 / states)
+    counts[:old, :old] += state.counts[:-1]
+    counts[-1, :old] += state.counts[-1]
+    counts[range(old, states), range(old, states)] = 10.0 / family.weight
+    transitions = pad_transitions(counts / counts.sum(axis=1, keepdims=True))
+    drawn, statistics = shard.redraw(parameters, transitions, 0.0, draw_key(rng), rng)
+    beta = state.beta if seeds is None else np.full(states + 1, 1.0 / (states + 1))
+    state = shard.drop_empty(state._replace(counts=drawn, statistics=statistics, parameters=parameters, beta=beta))
+    parameters = family.draw(state.statistics, state.prior, rng, state.parameters)
+    prior = family.update_prior(state.prior, state.statistics, parameters, rng)
+    concentrations, beta = update_concentrations(sampler.prior, state.counts, state.beta, state.concentrations, rng)
+    return state._replace(parameters=parameters, prior=prior, beta=beta, concentrations=concentrations)
+
+
+def _split(state: State, shard: Shard, one: int, sampler: Sampler, rng: np.random.Generator) -> State:
+    """Divide one state as the exact move would, refine that, and keep it if it scores better."""
+    family, states = shard.family, state.n_states
+    division = divide(shard, one, states, states + 1)
+    free = np.flatnonzero(division.fixed < 0)
+    if len(free) < 2 or states >= sampler.prior.truncation:
+        return state
+    anchors = rng.choice(free, 2, replace=False)
+    _, statistics = allocate_in_turn(shard, division, anchors, state.prior, True, rng)
+    rows, whole = shard.rows.take(division.steps, axis=0), family.log_marginal(state.statistics[[one]], state.prior)
+    for _ in range(2):
+        parameters = family.estimate(statistics, state.prior)
+        log_proposal = allocate_at_once(shard, division, parameters, division.counts.copy(), rng)
+        statistics = family.statistics(rows, division.sides, 2)
+    pair = split_pair(state, division, sampler.prior.truncation, rng)
+    gain = family.log_marginal(statistics, state.prior).sum() - whole[0] - log_proposal
+    if gain + log_urn_ratio(pair, state.concentrations, sampler.prior.truncation) > 0:
+        return apply_split(state, shard, division, pair, statistics, parameters)
+    return state
+
+
+def _merge_all(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator) -> State:
+    """Merge disjoint pairs, best first, and repeat while any merge scores better."""
+    family, truncation = shard.family, sampler.prior.truncation
+    while state.n_states > 1:
+        pairs, gains = _merge_candidates(state, shard)
+        bounds = gains - [log_urn_ratio(_pair(state, *pair), state.concentrations, truncation) for pair in pairs]
+        touched: set[int] = set()
+        for index in np.argsort(-bounds)[: np.count_nonzero(bounds > 0)]:
+            one, other = pairs[index].tolist()
+            if touched & {one, other}:
+                continue
+            pair, both = _pair(state, one, other), state.statistics[[one, other]]
+            division = divide(shard, one, other, state.n_states)
+            log_proposal = allocate_at_once(shard, division, family.estimate(both, state.prior), state.counts, None)
+            if gains[index] - log_urn_ratio(pair, state.concentrations, truncation) + log_proposal > 0:
+                pooled = family.pool(both[:1], both[1:], state.prior)
+                state = apply_merge(state, shard, pair, pooled, family.estimate(pooled, state.prior))
+                touched |= {one, other}
+        if not touched:
+            break
+        state = shard.drop_empty(state)
+    return state
+
+
+def _pair(state: State, one: int, other: int) -> Pair:
+    return Pair(state.counts, state.beta, int(one), int(other), 0.0)
+
+
+def _merge_candidates(state: State, shard: Shard) -> tuple[Ints, Floats]:
+    """Pairs (n, 2) worth scoring, and the change in the emissions' marginal if each were merged.
+
+    They are each state's three closest partners in emission, and the one that it most often adjoins.
+    """
+    family, states = shard.family, state.n_states
+    marginals, gains = family.log_marginal(state.statistics, state.prior), np.full((states, states), -np.inf)
+    for other in range(max(shard.pinned, 1), states):
+        pooled = family.pool(state.statistics[:other], state.statistics[[other] * other], state.prior)
+        gains[other, :other] = family.log_marginal(pooled, state.prior) - marginals[:other] - marginals[other]
+    gains = np.maximum(gains, gains.T)
+    adjoining = (state.counts[:-1] + state.counts[:-1].T) * np.isfinite(gains)
+    partners = np.column_stack([np.argsort(-gains, axis=1)[:, :3], adjoining.argmax(axis=1)])
+    chosen = np.zeros((states, states), bool)
+    chosen[np.arange(states)[:, None], partners] = True
+    pairs = np.argwhere(np.triu(chosen | chosen.T) & np.isfinite(gains))
+    return pairs, gains[pairs[:, 0], pairs[:, 1]]

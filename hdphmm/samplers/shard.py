@@ -1,0 +1,107 @@
+"""A shard owns data and their current path, and does all the work that grows with their length."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from hdphmm.arrays import Flags, Floats, Ints, Labels
+from hdphmm.models.emissions.family import Family, Statistics
+from hdphmm.samplers import paths
+from hdphmm.samplers.messages import pad_states
+from hdphmm.samplers.state import State
+
+BLOCK = 4_096
+"""Steps between cut points: few enough for messages to stay in cache, and more than most runs last."""
+
+
+def constrain(log_likelihood: Floats, known: Labels | None) -> None:
+    """Rule out, at each step of known state, every other state."""
+    if known is not None:
+        log_likelihood[(known[:, None] >= 0) & (known[:, None] != np.arange(log_likelihood.shape[1]))] = -np.inf
+
+
+class Shard:
+    """One chain's view of the data, on the CPU.
+
+    rows : (T, R) in the family's encoding. Chains share them, unless they hold latent variables.
+    first : (T + 1,) marks the steps that start a sequence, and the end.
+    known : (T,) labels 0 to J − 1 where a step's state is given and -1 elsewhere, or None.
+        Those states are always occupied, so no move renumbers them.
+    """
+
+    def __init__(
+        self, family: Family, rows: Floats, first: Flags, known: Labels | None = None, block: int = BLOCK
+    ) -> None:
+        self.family, self.first, self.known, self.block = family, first, known, block
+        self.rows = rows.copy() if family.latent else rows
+        self.pinned = 0 if known is None else int(known.max()) + 1
+        self.path: Labels = np.zeros(len(rows), np.int32)
+        self.map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]] = map
+
+    def __len__(self) -> int:
+        return len(self.path)
+
+    def smallest_slices(self, transitions: Floats, cap: float, key: int) -> tuple[float, float]:
+        """The smallest slice of the first steps, and of the others."""
+        return paths.smallest_slices(self.path, self.first, transitions, cap, key) if cap > 0 else (0.0, 0.0)
+
+    def redraw(
+        self, parameters: Floats, transitions: Floats, cap: float, key: int, rng: np.random.Generator
+    ) -> tuple[Ints, Statistics]:
+        """Redraw the path under the slices of `key`, then any latent variables. Gives counts and statistics.
+
+        The steps at cut points keep their states, which makes the blocks between them independent.
+        """
+        steps, states, padded = len(self), len(parameters), pad_states(parameters)
+        cuts = range(rng.integers(self.block), steps, self.block) if steps > self.block else range(0)
+
+        def redraw_block(ends: tuple[int, int]) -> Statistics | int:
+            start, stop = ends[0] + 1, ends[1]
+            if start < stop:
+                log_likelihood = self.log_likelihood(start, stop, padded)
+                paths.redraw_block(log_likelihood, self.path, self.first, start, transitions, cap, key)
+            if self.family.latent:
+                return 0
+            return self.family.statistics(self.rows[start : stop + 1], self.path[start : stop + 1], states)
+
+        statistics = reduce(operator.add, self.map(redraw_block, pairwise((-1, *cuts, steps))))
+        if self.family.latent:
+            self.family.augment(self.rows, self.path, parameters, rng)
+            return self.tally(states)
+        return paths.count_transitions(self.path, self.first, states), statistics
+
+    def log_likelihood(self, start: int, stop: int, parameters: Floats) -> Floats:
+        """A block of log-likelihoods, in which a step of known state can have no other."""
+        result = self.family.log_likelihood(self.rows[start:stop], parameters)
+        constrain(result, None if self.known is None else self.known[start:stop])
+        return result
+
+    def tally(self, states: int) -> tuple[Ints, Statistics]:
+        """The counts and statistics of the path as it is."""
+        counts = paths.count_transitions(self.path, self.first, states)
+        return counts, self.family.statistics(self.rows, self.path, states)
+
+    def drop_empty(self, state: State) -> State:
+        """Forget the states that the path does not visit, keeping the others in order."""
+        (kept,) = state.counts.any(axis=0).nonzero()
+        if kept[-1] >= len(kept):
+            labels = np.zeros(state.n_states, np.int32)
+            labels[kept] = np.arange(len(kept))
+            paths.relabel(self.path, labels)
+        return state.keep(kept)
+
+    def steps_in(self, one: int, other: int) -> Ints:
+        """The steps in either of two states."""
+        return paths.steps_in(self.path, one, other)
+
+    def fit_by_step(self, parameters: Floats) -> Floats:
+        """Each step's log-likelihood in its own state."""
+        result, padded = np.empty(len(self)), pad_states(parameters)
+        for start in range(0, len(self), BLOCK):
+            block = self.family.log_likelihood(self.rows[start : start + BLOCK], padded)
+            result[start : start + BLOCK] = block[np.arange(len(block)), self.path[start : start + BLOCK]]
+        return result

@@ -1,0 +1,183 @@
+"""Metropolis–Hastings moves that split one state in two, or merge two. docs/samplers.md derives the ratio."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hdphmm.arrays import Floats, Ints
+from hdphmm.compiled import kernel
+from hdphmm.models.emissions.family import Family, Statistics
+from hdphmm.samplers.allocation import Division, allocate_in_turn, divide
+from hdphmm.samplers.shard import Shard
+from hdphmm.samplers.state import State
+from hdphmm.urns.rules import log_transition_probability, oracle_balls, oracle_new_balls
+from hdphmm.variates import beta_shares
+
+SPLIT_SHARE = 0.1
+"""The share of proposals that are splits. A merge is mostly refused before it reads any data, so costs less."""
+
+
+class Pair(NamedTuple):
+    """Two states of a split configuration, and how it differs from the merged one.
+
+    counts, beta : those of the split configuration, in which the states are `one` and `other`.
+    spare : the share of their joint weight that the merged configuration leaves unoccupied.
+        It is 0 except in the weak limit, where the number of weights is fixed.
+    """
+
+    counts: Ints
+    beta: Floats
+    one: int
+    other: int
+    spare: float
+
+
+@kernel
+def merged_urns(pair: Pair) -> tuple[Ints, Floats]:
+    """The counts and beta with `other` joined to `one`, and left in place with nothing."""
+    counts, beta, one, other = pair.counts.copy(), pair.beta.copy(), pair.one, pair.other
+    for source in range(len(counts)):
+        counts[source, one], counts[source, other] = counts[source, one] + counts[source, other], 0
+    for target in range(counts.shape[1]):
+        counts[one, target], counts[other, target] = counts[one, target] + counts[other, target], 0
+    joint = beta[one] + beta[other]
+    beta[one], beta[other] = joint * (1.0 - pair.spare), joint * pair.spare
+    return counts, beta
+
+
+@kernel
+def _entries(counts: Ints, state: int) -> float:
+    """A guess at a state's oracle draws, for proposing its weight: its first steps and the urns that drew it."""
+    total = float(counts[-1, state])
+    for source in range(counts.shape[1]):
+        total += source != state and counts[source, state] > 0
+    return total
+
+
+@kernel
+def log_urn_ratio(pair: Pair, concentrations: Floats, truncation: float) -> float:
+    """The log of the prior of split over merged, with the proposals of their weights and the Jacobian."""
+    alpha, gamma, kappa = concentrations[0], concentrations[1], concentrations[2]
+    counts, beta = merged_urns(pair)
+    total = log_transition_probability(pair.counts, pair.beta, alpha, kappa)
+    total -= log_transition_probability(counts, beta, alpha, kappa)
+    base, joint = oracle_balls(0.0, gamma, truncation), pair.beta[pair.one] + pair.beta[pair.other]
+    total += np.log(oracle_new_balls(len(beta) - 2, gamma, truncation)) + (1.0 - base) * np.log1p(-pair.spare)
+    entries = 0.0
+    for state in (pair.one, pair.other):
+        own = _entries(pair.counts, state)
+        total, entries = total + (base - own) * np.log(pair.beta[state] / joint) + math.lgamma(own), entries + own
+    return total - math.lgamma(entries)
+
+
+def split_pair(state: State, division: Division, truncation: float, rng: np.random.Generator) -> Pair:
+    """The configuration after a state's steps were divided, with proposed weights."""
+    (one, other), gamma = division.pair.tolist(), state.concentrations[1]
+    counts = np.insert(np.insert(state.counts, other, 0, axis=0), other, 0, axis=1)
+    counts[one], counts[:, one] = 0, 0
+    counts = np.ascontiguousarray(counts + division.counts)
+    taken, left = 0.0, 1.0
+    if truncation < math.inf:
+        taken, left = beta_shares(oracle_balls(0.0, gamma, truncation), oracle_new_balls(other + 1, gamma, truncation), rng)
+    beta, spare = np.append(state.beta, left * state.beta[-1]), taken * state.beta[-1]
+    joint = beta[one] + spare
+    beta[[one, other]] = joint * np.array(beta_shares(_entries(counts, one), _entries(counts, other), rng))
+    return Pair(counts, beta, one, other, spare / joint)
+
+
+def apply_split(state: State, shard: Shard, division: Division, pair: Pair, statistics: Statistics, parameters: Floats) -> State:
+    """Accept a split, whose two sides have these statistics and parameters."""
+    shard.path[division.steps] = division.pair[division.sides]
+    order = np.append(np.arange(state.n_states), state.n_states + 1)
+    order[pair.one] = state.n_states
+    return state._replace(
+        counts=pair.counts,
+        beta=pair.beta,
+        statistics=np.concatenate([state.statistics, statistics])[order],
+        parameters=np.concatenate([state.parameters, parameters])[order],
+    )
+
+
+def apply_merge(state: State, shard: Shard, pair: Pair, statistics: Statistics, parameters: Floats) -> State:
+    """Merge, leaving `other` in place but empty. The merged state has these statistics and parameters."""
+    shard.path[shard.steps_in(pair.other, pair.other)] = pair.one
+    counts, beta = merged_urns(pair)
+    state = state._replace(counts=counts, beta=beta, statistics=state.statistics.copy(), parameters=state.parameters.copy())
+    state.statistics[pair.one], state.parameters[pair.one] = statistics[0], parameters[0]
+    return state
+
+
+def _log_evidence(
+    family: Family, statistics: Statistics, state: State, current: list[int], rng: np.random.Generator
+) -> tuple[float, Floats]:
+    """The emissions' log ratio of proposed states over `current` ones, and the proposed parameters.
+
+    A conjugate family's parameters are integrated out, so those given here are only placeholders.
+    """
+    now, parameters = state.statistics.take(current, axis=0), state.parameters.take(current, axis=0)
+    if family.conjugate:
+        marginals = family.log_marginal(np.concatenate([statistics, now]), state.prior).tolist()
+        return sum(marginals[: len(statistics)]) - sum(marginals[len(statistics) :]), parameters[[0] * len(statistics)]
+    proposed, scores = family.propose(statistics, state.prior, rng)
+    return scores.sum() - family.propose(now, state.prior, rng, parameters)[1].sum(), proposed
+
+
+def _log_choice_ratio(pair: Pair, steps: int) -> float:
+    """The log probability of choosing the merge and its anchors, over that of choosing the split and the same."""
+    sizes = pair.counts.sum(axis=0).tolist()
+    one, other, states = sizes[pair.one], sizes[pair.other], len(sizes)
+    merge = (1 - SPLIT_SHARE) / (states * (states - 1) * one * other)
+    split = SPLIT_SHARE * (0.5 / (states - 1) + 0.5 * (one + other) / steps) / ((one + other) * (one + other - 1))
+    return math.log(merge / split)
+
+
+def _try_split(state: State, shard: Shard, truncation: float, rng: np.random.Generator) -> State:
+    states = state.n_states
+    one = int(rng.integers(states) if rng.random() < 0.5 else shard.path[rng.integers(len(shard))])
+    division = divide(shard, one, states, states + 1)
+    count = len(division.steps)
+    if count < 2 or states >= truncation:
+        return state
+    anchors = np.cumsum([rng.integers(count), rng.integers(1, count)]) % count
+    if division.fixed[anchors[1]] == 0:
+        return state
+    log_proposal, statistics = allocate_in_turn(shard, division, anchors, state.prior, True, rng)
+    pair = split_pair(state, division, truncation, rng)
+    log_ratio, parameters = _log_evidence(shard.family, statistics, state, [one], rng)
+    log_ratio += log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
+    if -rng.standard_exponential() < log_ratio - log_proposal:
+        return apply_split(state, shard, division, pair, statistics, parameters)
+    return state
+
+
+def _try_merge(state: State, shard: Shard, truncation: float, rng: np.random.Generator) -> State:
+    states = state.n_states
+    one, other = divmod(int(rng.random() * states * (states - 1)), max(states - 1, 1))
+    other += other >= one
+    if states < 2 or other < shard.pinned:
+        return state
+    spare = rng.random() ** (truncation / state.concentrations[1])
+    pair, statistics = Pair(state.counts, state.beta, one, other, spare), state.statistics[[one]] + state.statistics[[other]]
+    log_ratio, parameters = _log_evidence(shard.family, statistics, state, [one, other], rng)
+    log_ratio -= log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
+    needed = -rng.standard_exponential() - log_ratio
+    if not needed < 0:  # The reverse proposal's log probability, which is at most 0, must exceed this.
+        return state
+    division = divide(shard, one, other, states)
+    anchors = np.array([rng.choice(np.flatnonzero(division.sides == side)) for side in (0, 1)])
+    if allocate_in_turn(shard, division, anchors, state.prior, False, rng)[0] > needed:
+        return shard.drop_empty(apply_merge(state, shard, pair, statistics, parameters))
+    return state
+
+
+def default_rate(steps: int) -> float:
+    """Proposals per sweep. Long series need more, as their sweeps cannot change the state count, and can afford them."""
+    return min(max(steps / 10_000, 0.5), 10.0)
+
+
+def split_merge(state: State, shard: Shard, truncation: float, rate: float, rng: np.random.Generator) -> State:
+    """Make `rate` proposals on average."""
+    for _ in range(int(rate + rng.random())):
+        state = (_try_split if rng.random() < SPLIT_SHARE else _try_merge)(state, shard, truncation, rng)
+    return state

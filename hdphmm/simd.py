@@ -1,0 +1,180 @@
+"""A vector of eight doubles for kernels, with `+`, `-`, `*` and `/`.
+
+The hot loops run over about ten states, too few for the compiler's own loop vectoriser. These
+operations are plain LLVM vector instructions, which LLVM maps to whatever the processor has.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from hdphmm.compiled import inner
+
+LANES = 8
+Vector = Any
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(64), LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="hdphmm.Vector")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _DOUBLES)
+
+
+_VECTOR = _VectorType()
+
+
+@inner
+def padded(size: int) -> int:
+    """The next multiple of the vector length."""
+    return (size + LANES - 1) // LANES * LANES
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), LANES), lanes))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any = _DOUBLES) -> Any:
+    array_type = signature.args[0]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    index = [context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (1, 2)]
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return builder.bitcast(pointer, kind.as_pointer())
+
+
+def _is_matrix(array: Any) -> bool:
+    return bool(array.dtype == types.float64 and array.ndim == 2 and array.layout == "C")
+
+
+@intrinsic
+def _load(_: Any, array: Any, row: Any, column: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8)
+
+    return (_VECTOR(array, row, column), emit) if _is_matrix(array) else None
+
+
+@intrinsic
+def _store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=8)
+        return context.get_dummy_value()
+
+    return (types.none(array, row, column, vector), emit) if _is_matrix(array) else None
+
+
+def _instruction(result: Any, emit: Callable[..., Any]) -> Any:
+    """A function of one or two vectors, whose code `emit` writes."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return emit(builder, *arguments)
+
+    if emit.__code__.co_argcount == 2:
+        return intrinsic(lambda _, a: (result(_VECTOR), generate))
+    return intrinsic(lambda _, a, b: (result(_VECTOR, _VECTOR), generate))
+
+
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b, flags=("contract",))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _fold(combine: Callable[..., Any]) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        for distance in (4, 2, 1):
+            vector = combine(builder, vector, _shuffle(builder, vector, [i ^ distance for i in range(LANES)]))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return _instruction(types.float64, emit)
+
+
+def _define(symbol: Any, emit: Callable[..., Any]) -> None:
+    instruction = _instruction(_VECTOR, emit)
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def _(a, b):  # type: ignore[no-untyped-def]
+        return (lambda a, b: instruction(a, b)) if a == b == _VECTOR else None
+
+
+_define(operator.add, _add)
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=("contract",)))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=("contract",)))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    vector = builder.insert_element(_DOUBLES(ir.Undefined), value, ir.IntType(32)(0))
+    return _shuffle(builder, vector, [0] * LANES)
+
+
+@intrinsic
+def _splat(_: Any, value: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return _repeat(builder, arguments[0])
+
+    return _VECTOR(types.float64), emit
+
+
+@intrinsic
+def _spread(_: Any, array: Any, row: Any, column: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _repeat(builder, builder.load(_address(context, builder, signature, arguments, ir.DoubleType())))
+
+    return (_VECTOR(array, row, column), emit) if _is_matrix(array) else None
+
+
+@intrinsic
+def _where_above(_: Any, key: Any, threshold: Any, value: Any, otherwise: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
+
+    return _VECTOR(_VECTOR, _VECTOR, _VECTOR, _VECTOR), emit
+
+
+def _shift_into_exponent(builder: Any, vector: Any) -> Any:
+    return builder.bitcast(builder.shl(builder.bitcast(vector, _INTEGERS), _INTEGERS([52] * LANES)), _DOUBLES)
+
+
+load: Callable[[Any, int, int], Vector] = _load  # array[row, column : column + LANES], unchecked
+store: Callable[[Any, int, int, Vector], None] = _store
+spread: Callable[[Any, int, int], Vector] = _spread  # array[row, column] in every lane, unchecked
+splat: Callable[[float], Vector] = _splat
+where_above: Callable[[Vector, Vector, Vector, Vector], Vector] = _where_above  # (key, threshold, yes, no)
+maximum: Callable[[Vector, Vector], Vector] = _instruction(_VECTOR, _larger)
+total: Callable[[Vector], float] = _fold(_add)
+largest: Callable[[Vector], float] = _fold(_larger)
+_low_bits_as_exponent = _instruction(_VECTOR, _shift_into_exponent)
+
+_SERIES = tuple(1.0 / math.factorial(power) for power in range(12, -1, -1))
+_ROUNDER = 1.5 * 2.0**52 + 1023.0  # Adding this rounds to an integer, left in the low bits with its bias.
+_LOG2_HIGH, _LOG2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_LEAST = -300.0  # Products of two results stay normal numbers; subnormal ones are very slow.
+
+
+@inner
+def exp(x: Vector) -> Vector:
+    """The exponential of values at most 0, to a relative 1e-15. Below e^-300, and for NaN, it gives 0."""
+    bounded = maximum(x, splat(_LEAST))
+    rounded = bounded * splat(1.0 / math.log(2.0)) + splat(_ROUNDER)
+    twos = rounded - splat(_ROUNDER)
+    rest = bounded - twos * splat(_LOG2_HIGH) - twos * splat(_LOG2_LOW)
+    series = splat(0.0)
+    for coefficient in _SERIES:
+        series = series * rest + splat(coefficient)
+    return where_above(x, splat(_LEAST), series * _low_bits_as_exponent(rounded), splat(0.0))
