@@ -12,13 +12,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Only fused multiply-add is allowed: the other fast-math flags would break NaN and infinity.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-_INLINED = _OPTIONS | {"forceinline": True, "_nrt": False}
+_CALLED: Any = _OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
+_INLINED: Any = _OPTIONS | {"forceinline": True, "_nrt": False}
 _VERSIONS: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. Other kernels may call it too."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(**_CALLED)(function)
     try:
         dispatcher.enable_caching()
     except RuntimeError:

@@ -10,14 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from hdphmm.compiled import inner
 
 LANES = 8
 Vector = Any
+intrinsic: Any = extending.intrinsic  # Its own annotations do not describe how kernels call the result.
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
@@ -134,7 +135,9 @@ def _splat(_: Any, value: Any) -> Any:
 @intrinsic
 def _spread(_: Any, array: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeat(builder, builder.load(_address(context, builder, signature, arguments, ir.DoubleType())))
+        return _repeat(
+            builder, builder.load(_address(context, builder, signature, arguments, ir.DoubleType()))
+        )
 
     return (_VECTOR(array, row, column), emit) if _is_matrix(array) else None
 

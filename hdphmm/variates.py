@@ -69,7 +69,9 @@ def dirichlet_in_place(values: Floats, rng: np.random.Generator) -> None:
 
 
 @part
-def slice_step(log_density: Callable[..., float], given: Any, width: float, rng: np.random.Generator) -> float:
+def slice_step(
+    log_density: Callable[..., float], given: Any, width: float, rng: np.random.Generator
+) -> float:
     """A slice-sampling step from 0 under `log_density(x, given)`, by stepping out and shrinking."""
     level = log_density(0.0, given) - rng.standard_exponential()
     left = -width * rng.random()

@@ -108,9 +108,13 @@ def draw_from_density(log_density: Callable[[float], float], name: str, rng: np.
     low, high = -25.0, 25.0
     for _ in range(3):
         grid, step = np.linspace(low, high, 1_000, retstep=True)
-        logs = np.nan_to_num([log_density(x) for x in np.exp(grid).tolist()] + grid, nan=-np.inf, neginf=-np.inf)
+        logs = np.nan_to_num(
+            [log_density(x) for x in np.exp(grid).tolist()] + grid, nan=-np.inf, neginf=-np.inf
+        )
         if not np.isfinite(logs.max()):
-            raise ModelError(f"The prior of {name} has no finite density that could be found from 1e-11 to 1e11.")
+            raise ModelError(
+                f"The prior of {name} has no finite density that could be found from 1e-11 to 1e11."
+            )
         held = grid[logs > logs.max() - 30.0]
         low, high = held[0] - step, held[-1] + step
     weights = np.exp(logs - logs.max())

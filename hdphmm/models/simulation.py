@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints, Labels
+from hdphmm.data import Column, Sequences
 from hdphmm.models.emissions.family import Family
 from hdphmm.models.transitions import NAMES, TransitionPrior
 from hdphmm.urns import HierarchicalHoppeRUP
@@ -26,3 +27,46 @@ class Simulation(NamedTuple):
     data: Any
     states: Any
     parameters: dict[str, Any]
+
+
+def simulate_prior(
+    prior: TransitionPrior, family: Family, like: Sequences, rng: np.random.Generator
+) -> Simulation:
+    """Draw concentrations, a path from the urns, parameters, and values (T, columns) in the shape of `like`."""
+    concentrations = prior.draw(rng)
+    path = draw_paths(HierarchicalHoppeRUP(*concentrations), like.offsets, rng)
+    blank = Sequences(np.full((1, len(family.columns)), np.nan), np.arange(2), family.columns)
+    parameters = family.draw(
+        family.no_statistics(family.encode(blank), int(path.max()) + 1), family.prior, rng
+    )
+    named = dict(zip(NAMES, concentrations.tolist(), strict=True)) | family.describe(parameters)
+    return Simulation(emit(family, path, parameters, like.values, like.offsets, rng), path, named)
+
+
+def draw_paths(urns: HierarchicalHoppeRUP, offsets: Ints, rng: np.random.Generator) -> Labels:
+    """The paths of sequences that share the urns, end to end."""
+    return urns.sample(int(offsets[-1]), rng)
+
+
+def emit(
+    family: Family, path: Labels, parameters: Floats, given: Floats, offsets: Ints, rng: np.random.Generator
+) -> Floats:
+    """Values (T, columns) along the paths of whole sequences. Covariates and first lags come from `given`."""
+    if family.lags == 0:
+        return family.simulate(path, parameters, rng, given)
+    values = given.copy()
+    for start, stop in zip(offsets[:-1] + family.lags, offsets[1:], strict=True):
+        if start < stop:
+            values[start:stop] = family.simulate(
+                path[start:stop], parameters, rng, given[start - family.lags : stop]
+            )
+    return values
+
+
+def decode(values: Floats, columns: tuple[Column, ...]) -> Any:
+    """Values as users see them: symbols in place of their codes, and one column without its axis."""
+    parts = [
+        part if column.symbols is None else np.array(column.symbols, object)[part.astype(int)]
+        for column, part in zip(columns, values.T, strict=True)
+    ]
+    return parts[0] if len(parts) == 1 else np.column_stack(parts)

@@ -62,7 +62,9 @@ class TransitionPrior:
     @cached_property
     def priors(self) -> Any:
         """What `log_hyperprior` takes: coefficients if every prior has them, and otherwise functions."""
-        priors = [own if learned else DEFAULTS[0] for own, learned in zip(self.settings, self.learned, strict=True)]
+        priors = [
+            own if learned else DEFAULTS[0] for own, learned in zip(self.settings, self.learned, strict=True)
+        ]
         if all(isinstance(prior, Gamma | LogNormal) for prior in priors):
             return np.array([prior.coefficients for prior in priors])
         return tuple(map(as_log_density, priors, NAMES))
@@ -74,7 +76,9 @@ class TransitionPrior:
     def start(self, rng: np.random.Generator) -> Floats:
         """Concentrations to start a chain at: moderate values under the default priors, or else a draw."""
         triples = zip(self.settings, NAMES, _START, strict=True)
-        return self._complete([usual if own in DEFAULTS else _draw(own, name, rng) for own, name, usual in triples])
+        return self._complete(
+            [usual if own in DEFAULTS else _draw(own, name, rng) for own, name, usual in triples]
+        )
 
     def _complete(self, values: list[float]) -> Floats:
         if self.dwell is not None:

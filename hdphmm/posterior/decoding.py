@@ -51,10 +51,18 @@ class Decoder:
 
     def renumbered(self, numbers: Ints) -> "Decoder":
         """The same decoder with each label k replaced by numbers[k]."""
-        return replace(self, models=tuple(model._replace(labels=numbers[model.labels]) for model in self.models))
+        return replace(
+            self, models=tuple(model._replace(labels=numbers[model.labels]) for model in self.models)
+        )
 
     def forward(
-        self, model: FiniteModel, rows: Floats, first: Flags, unseen: Floats, known: Labels | None, before: Floats
+        self,
+        model: FiniteModel,
+        rows: Floats,
+        first: Flags,
+        unseen: Floats,
+        known: Labels | None,
+        before: Floats,
     ) -> tuple[Floats, Floats, Floats]:
         """`filter_forward` over a block of rows, whose log-likelihoods in a new state are `unseen`."""
         log_likelihood = self.family.log_likelihood(rows, model.parameters)
@@ -62,7 +70,9 @@ class Decoder:
         constrain(log_likelihood, known)
         return filter_forward(log_likelihood, first, model.transitions, np.zeros(len(rows)), 0.0, before)
 
-    def smooth_blocks(self, rows: Floats, first: Flags, known: Labels | None = None) -> Iterator[tuple[slice, Floats]]:
+    def smooth_blocks(
+        self, rows: Floats, first: Flags, known: Labels | None = None
+    ) -> Iterator[tuple[slice, Floats]]:
         """Smoothed probabilities (n, labels) of each block of steps, from the last block to the first."""
         blocks = [slice(start, start + _BLOCK) for start in range(0, len(rows), _BLOCK)]
         unseen = np.concatenate([self.family.log_new_state(rows[block], self.prior) for block in blocks])

@@ -57,7 +57,9 @@ class LabelledDraws:
     @cached_property
     def _matched(self) -> tuple[Ints, ...]:
         reference = most_typical([self.draws[i].runs for i in evenly_spaced(len(self.draws), 16)])
-        return tuple(match_labels(draw.runs, reference, len(self.run.problem.known_names)) for draw in self.draws)
+        return tuple(
+            match_labels(draw.runs, reference, len(self.run.problem.known_names)) for draw in self.draws
+        )
 
     @cached_property
     def _numbered(self) -> tuple[Ints, Labels, Decoder]:
@@ -65,7 +67,9 @@ class LabelledDraws:
         unseen = int(np.concatenate(self._matched).max()) + 1
         # Long series pin their parameters down, so fewer draws give the same average.
         chosen = evenly_spaced(len(self.draws), int(np.clip(1_000_000 // len(problem.data), 16, 400)))
-        models = tuple(finite_model(self.draws[i], self._matched[i], unseen, alpha[i], kappa[i]) for i in chosen)
+        models = tuple(
+            finite_model(self.draws[i], self._matched[i], unseen, alpha[i], kappa[i]) for i in chosen
+        )
         priors = np.array([self.draws[i].prior for i in chosen])
         decoder = Decoder(problem.family, models, priors.mean(axis=0), unseen + 1)
         states = decoder.predict(problem.rows, problem.first, problem.known)

@@ -20,7 +20,12 @@ def segment_table(labelled: LabelledDraws) -> pd.DataFrame:
     indexes = [data.index(i) for i in range(data.n_sequences)]
     index = indexes[0].append(indexes[1:]) if indexes[1:] else indexes[0]
     table = pd.DataFrame(
-        {"state": states[starts], "start": list(index[starts]), "end": list(index[stops - 1]), "steps": stops - starts}
+        {
+            "state": states[starts],
+            "start": list(index[starts]),
+            "end": list(index[stops - 1]),
+            "steps": stops - starts,
+        }
     )
     if data.n_sequences > 1:
         table.insert(0, "sequence", [data.names[owner] for owner in owners])

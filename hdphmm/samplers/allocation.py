@@ -62,7 +62,13 @@ def _leaving(division: Division, guide: Ints, stickiness: float) -> tuple[Floats
 
 @part
 def _filter(
-    division: Division, path: Labels, first: Flags, begin: int, log_likelihood: Floats, guide: Ints, stickiness: float
+    division: Division,
+    path: Labels,
+    first: Flags,
+    begin: int,
+    log_likelihood: Floats,
+    guide: Ints,
+    stickiness: float,
 ) -> tuple[Floats, Floats]:
     """The filtered odds of side 1 against side 0 at each step of a piece, and the transitions between sides."""
     outward, within = _leaving(division, guide, stickiness)
@@ -76,7 +82,9 @@ def _filter(
         if before >= 0:
             latest = evidence * (guide[before, one] + 0.5) / (guide[before, zero] + 0.5)
         else:
-            latest = evidence * (within[0, 1] + latest * within[1, 1]) / (within[0, 0] + latest * within[1, 0])
+            latest = (
+                evidence * (within[0, 1] + latest * within[1, 1]) / (within[0, 0] + latest * within[1, 0])
+            )
         if division.fixed[begin + i] >= 0:
             latest = 1e100 * division.fixed[begin + i]
         odds[i] = latest
@@ -136,7 +144,9 @@ def allocate_in_turn(
     window = int(min(count / 2, 128 / family.weight) ** rng.random())
     seeds = (anchors[:, None] + np.arange(max(window, 4)) % window - window // 2).ravel()
     rows = shard.rows.take(division.steps, axis=0)
-    seeded = family.statistics(rows.take(seeds, axis=0, mode="clip"), np.arange(2, dtype=np.int32).repeat(len(seeds) // 2), 2)
+    seeded = family.statistics(
+        rows.take(seeds, axis=0, mode="clip"), np.arange(2, dtype=np.int32).repeat(len(seeds) // 2), 2
+    )
     division.fixed[anchors] = 0, 1
     log_probability, statistics, begin = 0.0, family.no_statistics(rows, 2), 0
     while begin < count:

@@ -17,16 +17,22 @@ def default_cap(steps: int) -> float:
     return min(0.01, 1.0 / steps)
 
 
-def beam_step(state: State, shard: Shard, prior: TransitionPrior, cap: float, rng: np.random.Generator) -> State:
+def beam_step(
+    state: State, shard: Shard, prior: TransitionPrior, cap: float, rng: np.random.Generator
+) -> State:
     """Draw slices, instantiate the states that they allow, and redraw the whole path.
 
     A cap of 1 is the textbook beam sampler. A cap of 0 slices nothing, and needs a finite truncation.
     """
     key, family, parameters = draw_key(rng), shard.family, state.parameters
     levels = shard.smallest_slices(state.transitions, cap, key)
-    transitions, beta = extend_transitions(state.transitions, state.concentrations, prior.truncation, levels, rng)
+    transitions, beta = extend_transitions(
+        state.transitions, state.concentrations, prior.truncation, levels, rng
+    )
     if unoccupied := len(beta) - len(state.beta):
         fresh = family.draw(family.no_statistics(shard.rows, unoccupied), state.prior, rng)
         parameters = np.concatenate([parameters, fresh])
     counts, statistics = shard.redraw(parameters, transitions, cap, key, rng)
-    return shard.drop_empty(State(counts, statistics, parameters, state.prior, beta, state.concentrations, transitions))
+    return shard.drop_empty(
+        State(counts, statistics, parameters, state.prior, beta, state.concentrations, transitions)
+    )

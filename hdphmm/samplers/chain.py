@@ -19,7 +19,9 @@ Map = Callable[..., Any]
 """How a shard runs its blocks: `map`, or a thread pool's."""
 
 
-def start_chain(problem: Problem, init: Labels | None, searched: bool, seed: np.random.SeedSequence, blocks: Map) -> Chain:
+def start_chain(
+    problem: Problem, init: Labels | None, searched: bool, seed: np.random.SeedSequence, blocks: Map
+) -> Chain:
     """A chain at the path `init`, or else at one state; then, if `searched`, at the states that the search finds."""
     shard, rng = problem.shard(), np.random.default_rng(seed)
     shard.map = blocks
@@ -42,7 +44,9 @@ def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -
     return weight
 
 
-def advance_chain(problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None, blocks: Map) -> Chain:
+def advance_chain(
+    problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None, blocks: Map
+) -> Chain:
     """The chain after `draws` more draws, stored whole at multiples of `stride`. With no stride, none is kept."""
     (shard, rng), state, sweep = _resume(problem, chain, blocks), chain.state, problem.sampler.sweep
     trace, stored = np.empty((0 if stride is None else draws, len(TRACED))), []
@@ -64,7 +68,9 @@ def _first_path(problem: Problem, init: Labels | None) -> Labels:
         # Each starting label becomes the known state that it overlaps most, if there is one.
         overlap = np.zeros((path.max() + 1, problem.known.max() + 1))
         np.add.at(overlap, (path[given], problem.known[given]), 1)
-        labels = np.where(overlap.any(axis=1), overlap.argmax(axis=1), np.arange(len(overlap)) + overlap.shape[1])
+        labels = np.where(
+            overlap.any(axis=1), overlap.argmax(axis=1), np.arange(len(overlap)) + overlap.shape[1]
+        )
         path = np.where(given, problem.known, labels[path])
     return (np.cumsum(np.bincount(path) > 0, dtype=np.int32) - 1)[path]
 
@@ -75,7 +81,9 @@ def _resume(problem: Problem, chain: Chain, blocks: Map) -> tuple[Shard, np.rand
     return shard, rng
 
 
-def _at_rest(state: State, shard: Shard, rng: np.random.Generator, trace: Floats, stored: tuple[Draw, ...]) -> Chain:
+def _at_rest(
+    state: State, shard: Shard, rng: np.random.Generator, trace: Floats, stored: tuple[Draw, ...]
+) -> Chain:
     rows = shard.rows if shard.family.latent else None
     return Chain(state, run_lengths(shard.path), rows, dict(rng.bit_generator.state), trace, stored)
 

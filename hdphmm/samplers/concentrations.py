@@ -22,7 +22,9 @@ _LEAST, _MOST = 1e-100, 1e100  # Learned concentrations stay in this range, clea
 
 
 @kernel
-def sample_oracle_draws(counts: Ints, beta: Floats, alpha: float, kappa: float, rng: np.random.Generator) -> Ints:
+def sample_oracle_draws(
+    counts: Ints, beta: Floats, alpha: float, kappa: float, rng: np.random.Generator
+) -> Ints:
     """How often the oracle gave each state, (K,): first states, and transitions made by a black ball."""
     states = counts.shape[1]
     draws = counts[states].copy()
@@ -85,7 +87,9 @@ def _update(
             values[KAPPA] *= math.exp(x * move_kappa)
     draws = sample_oracle_draws(counts, beta, values[ALPHA], values[KAPPA], rng)
     if learned[GAMMA]:
-        values[GAMMA] *= math.exp(slice_step(_log_gamma_density, (draws, values[GAMMA], truncation, priors), 2.0, rng))
+        values[GAMMA] *= math.exp(
+            slice_step(_log_gamma_density, (draws, values[GAMMA], truncation, priors), 2.0, rng)
+        )
     beta = np.empty(states + 1)
     for state in range(states):
         beta[state] = oracle_balls(draws[state], values[GAMMA], truncation)
@@ -99,4 +103,6 @@ def update_concentrations(
 ) -> tuple[Floats, Floats]:
     """New concentrations and a new beta, (K + 1,). Priors that are Python functions run the same code uncompiled."""
     update = _update if isinstance(prior.priors, np.ndarray) else _update.py_func  # type: ignore[attr-defined]
-    return update(counts, beta, values, prior.learned, prior.priors, prior.dwell is not None, prior.truncation, rng)
+    return update(
+        counts, beta, values, prior.learned, prior.priors, prior.dwell is not None, prior.truncation, rng
+    )

@@ -56,7 +56,14 @@ def _prior_weight(urns: _Urns, before: int, state: int, after: int) -> float:
 
 @inner
 def _choose(
-    urns: _Urns, table: Any, row: Floats, before: int, after: int, member: int, weights: Floats, uniform: float
+    urns: _Urns,
+    table: Any,
+    row: Floats,
+    before: int,
+    after: int,
+    member: int,
+    weights: Floats,
+    uniform: float,
 ) -> int:
     """Draw a step's slot, or give -1 if the table cannot take the row out of the slot `member`."""
     slots, top, total = len(weights), -np.inf, 0.0
@@ -151,10 +158,22 @@ def direct_step(state: State, shard: Shard, prior: TransitionPrior, rng: np.rand
         table = family.collapse(family.statistics(shard.rows, labels, slots + 1)[:slots], state.prior)
         urns = _Urns(counts, counts.sum(axis=1), counts.sum(axis=0), beta, alpha, kappa)
         step = _sweep(
-            urns, table, shard.rows, shard.path, shard.first, free, step, detached, gamma, prior.truncation, rng
+            urns,
+            table,
+            shard.rows,
+            shard.path,
+            shard.first,
+            free,
+            step,
+            detached,
+            gamma,
+            prior.truncation,
+            rng,
         )
         counts, statistics = shard.tally(slots)
         beta, parameters = np.insert(beta, -1, 0.0), family.draw(statistics, state.prior, rng)
-        state = shard.drop_empty(state._replace(counts=counts, statistics=statistics, parameters=parameters, beta=beta))
+        state = shard.drop_empty(
+            state._replace(counts=counts, statistics=statistics, parameters=parameters, beta=beta)
+        )
         detached, beta = True, state.beta
     return state

@@ -51,7 +51,9 @@ def _predict(
         # The row after the last state meets a padding message, which is 0.
         for source in range(group, min(group + LANES, states), 2):
             even = even + simd.spread(messages, row, source) * _weight(transitions, source, lane, level, cap)
-            odd = odd + simd.spread(messages, row, source + 1) * _weight(transitions, source + 1, lane, level, cap)
+            odd = odd + simd.spread(messages, row, source + 1) * _weight(
+                transitions, source + 1, lane, level, cap
+            )
     return even + odd
 
 
@@ -118,7 +120,9 @@ def filter_forward(
         mass = _advance(messages, step, starts, transitions, level, cap, scale)
         if not mass > _RESCALE:
             for lane in range(0, width, LANES):
-                store(messages, step + 1, lane, _predict(messages, step, starts, transitions, lane, level, cap))
+                store(
+                    messages, step + 1, lane, _predict(messages, step, starts, transitions, lane, level, cap)
+                )
             mass, shifts[step] = _weigh_in_logs(messages[step + 1], log_likelihood[step], scale)
             if not mass > 0.0:
                 break

@@ -81,7 +81,9 @@ def _slice(path: Labels, first: Flags, transitions: Floats, cap: float, key: int
 
 
 @kernel
-def smallest_slices(path: Labels, first: Flags, transitions: Floats, cap: float, key: int) -> tuple[float, float]:
+def smallest_slices(
+    path: Labels, first: Flags, transitions: Floats, cap: float, key: int
+) -> tuple[float, float]:
     """The smallest slice of the first steps, and of the others. The slices are drawn again when used."""
     at_first, elsewhere = cap, cap
     for step in range(len(path)):

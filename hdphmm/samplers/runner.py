@@ -27,7 +27,9 @@ class Runner:
     workers : threads to use, by default one per core. Those beyond the chains share each chain's blocks.
     """
 
-    def __init__(self, problem: Problem, chains: int, sweeps: int, workers: int | None, progress: bool) -> None:
+    def __init__(
+        self, problem: Problem, chains: int, sweeps: int, workers: int | None, progress: bool
+    ) -> None:
         if workers is None:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
             workers = cores if problem.rows.size >= _LEAST_THREADED else 1
@@ -47,7 +49,13 @@ class Runner:
         self._bar.close()
 
     def warm_up(
-        self, problem: Problem, chains: int, warmup: int, init: Labels | None, automatic: bool, seed: np.random.SeedSequence
+        self,
+        problem: Problem,
+        chains: int,
+        warmup: int,
+        init: Labels | None,
+        automatic: bool,
+        seed: np.random.SeedSequence,
     ) -> Run:
         """Choose the weight if `automatic`, search for the states unless `init` is given, and discard some sweeps."""
         pilot, *seeds = seed.spawn(chains + 1)
@@ -72,7 +80,9 @@ class Runner:
         except KeyboardInterrupt:
             if run.draws == 0:
                 raise
-            message = f"Interrupted: the result has {run.draws} draws per chain. Its resume() continues from there."
+            message = (
+                f"Interrupted: the result has {run.draws} draws per chain. Its resume() continues from there."
+            )
             warnings.warn(message, FitWarning, stacklevel=3)
         return run
 

@@ -68,10 +68,14 @@ def _refit(
     transitions = pad_transitions(counts / counts.sum(axis=1, keepdims=True))
     drawn, statistics = shard.redraw(parameters, transitions, 0.0, draw_key(rng), rng)
     beta = state.beta if seeds is None else np.full(states + 1, 1.0 / (states + 1))
-    state = shard.drop_empty(state._replace(counts=drawn, statistics=statistics, parameters=parameters, beta=beta))
+    state = shard.drop_empty(
+        state._replace(counts=drawn, statistics=statistics, parameters=parameters, beta=beta)
+    )
     parameters = family.draw(state.statistics, state.prior, rng, state.parameters)
     prior = family.update_prior(state.prior, state.statistics, parameters, rng)
-    concentrations, beta = update_concentrations(sampler.prior, state.counts, state.beta, state.concentrations, rng)
+    concentrations, beta = update_concentrations(
+        sampler.prior, state.counts, state.beta, state.concentrations, rng
+    )
     return state._replace(parameters=parameters, prior=prior, beta=beta, concentrations=concentrations)
 
 
@@ -84,7 +88,10 @@ def _split(state: State, shard: Shard, one: int, sampler: Sampler, rng: np.rando
         return state
     anchors = rng.choice(free, 2, replace=False)
     _, statistics = allocate_in_turn(shard, division, anchors, state.prior, True, rng)
-    rows, whole = shard.rows.take(division.steps, axis=0), family.log_marginal(state.statistics[[one]], state.prior)
+    rows, whole = (
+        shard.rows.take(division.steps, axis=0),
+        family.log_marginal(state.statistics[[one]], state.prior),
+    )
     for _ in range(2):
         parameters = family.estimate(statistics, state.prior)
         log_proposal = allocate_at_once(shard, division, parameters, division.counts.copy(), rng)
@@ -101,7 +108,9 @@ def _merge_all(state: State, shard: Shard, sampler: Sampler, rng: np.random.Gene
     family, truncation = shard.family, sampler.prior.truncation
     while state.n_states > 1:
         pairs, gains = _merge_candidates(state, shard)
-        bounds = gains - [log_urn_ratio(_pair(state, *pair), state.concentrations, truncation) for pair in pairs]
+        bounds = gains - [
+            log_urn_ratio(_pair(state, *pair), state.concentrations, truncation) for pair in pairs
+        ]
         touched: set[int] = set()
         for index in np.argsort(-bounds)[: np.count_nonzero(bounds > 0)]:
             one, other = pairs[index].tolist()
@@ -109,7 +118,9 @@ def _merge_all(state: State, shard: Shard, sampler: Sampler, rng: np.random.Gene
                 continue
             pair, both = _pair(state, one, other), state.statistics[[one, other]]
             division = divide(shard, one, other, state.n_states)
-            log_proposal = allocate_at_once(shard, division, family.estimate(both, state.prior), state.counts, None)
+            log_proposal = allocate_at_once(
+                shard, division, family.estimate(both, state.prior), state.counts, None
+            )
             if gains[index] - log_urn_ratio(pair, state.concentrations, truncation) + log_proposal > 0:
                 pooled = family.pool(both[:1], both[1:], state.prior)
                 state = apply_merge(state, shard, pair, pooled, family.estimate(pooled, state.prior))

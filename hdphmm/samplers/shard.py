@@ -21,7 +21,9 @@ BLOCK = 4_096
 def constrain(log_likelihood: Floats, known: Labels | None) -> None:
     """Rule out, at each step of known state, every other state."""
     if known is not None:
-        log_likelihood[(known[:, None] >= 0) & (known[:, None] != np.arange(log_likelihood.shape[1]))] = -np.inf
+        log_likelihood[
+            (known[:, None] >= 0) & (known[:, None] != np.arange(log_likelihood.shape[1]))
+        ] = -np.inf
 
 
 class Shard:
@@ -87,7 +89,7 @@ class Shard:
 
     def drop_empty(self, state: State) -> State:
         """Forget the states that the path does not visit, keeping the others in order."""
-        (kept,) = state.counts.any(axis=0).nonzero()
+        (kept,) = np.add.reduce(state.counts).nonzero()
         if kept[-1] >= len(kept):
             labels = np.zeros(state.n_states, np.int32)
             labels[kept] = np.arange(len(kept))

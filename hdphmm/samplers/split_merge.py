@@ -67,7 +67,10 @@ def log_urn_ratio(pair: Pair, concentrations: Floats, truncation: float) -> floa
     entries = 0.0
     for state in (pair.one, pair.other):
         own = _entries(pair.counts, state)
-        total, entries = total + (base - own) * np.log(pair.beta[state] / joint) + math.lgamma(own), entries + own
+        total, entries = (
+            total + (base - own) * np.log(pair.beta[state] / joint) + math.lgamma(own),
+            entries + own,
+        )
     return total - math.lgamma(entries)
 
 
@@ -79,14 +82,18 @@ def split_pair(state: State, division: Division, truncation: float, rng: np.rand
     counts = np.ascontiguousarray(counts + division.counts)
     taken, left = 0.0, 1.0
     if truncation < math.inf:
-        taken, left = beta_shares(oracle_balls(0.0, gamma, truncation), oracle_new_balls(other + 1, gamma, truncation), rng)
+        taken, left = beta_shares(
+            oracle_balls(0.0, gamma, truncation), oracle_new_balls(other + 1, gamma, truncation), rng
+        )
     beta, spare = np.append(state.beta, left * state.beta[-1]), taken * state.beta[-1]
     joint = beta[one] + spare
     beta[[one, other]] = joint * np.array(beta_shares(_entries(counts, one), _entries(counts, other), rng))
     return Pair(counts, beta, one, other, spare / joint)
 
 
-def apply_split(state: State, shard: Shard, division: Division, pair: Pair, statistics: Statistics, parameters: Floats) -> State:
+def apply_split(
+    state: State, shard: Shard, division: Division, pair: Pair, statistics: Statistics, parameters: Floats
+) -> State:
     """Accept a split, whose two sides have these statistics and parameters."""
     shard.path[division.steps] = division.pair[division.sides]
     order = np.append(np.arange(state.n_states), state.n_states + 1)
@@ -103,7 +110,9 @@ def apply_merge(state: State, shard: Shard, pair: Pair, statistics: Statistics, 
     """Merge, leaving `other` in place but empty. The merged state has these statistics and parameters."""
     shard.path[shard.steps_in(pair.other, pair.other)] = pair.one
     counts, beta = merged_urns(pair)
-    state = state._replace(counts=counts, beta=beta, statistics=state.statistics.copy(), parameters=state.parameters.copy())
+    state = state._replace(
+        counts=counts, beta=beta, statistics=state.statistics.copy(), parameters=state.parameters.copy()
+    )
     state.statistics[pair.one], state.parameters[pair.one] = statistics[0], parameters[0]
     return state
 
@@ -118,7 +127,9 @@ def _log_evidence(
     now, parameters = state.statistics.take(current, axis=0), state.parameters.take(current, axis=0)
     if family.conjugate:
         marginals = family.log_marginal(np.concatenate([statistics, now]), state.prior).tolist()
-        return sum(marginals[: len(statistics)]) - sum(marginals[len(statistics) :]), parameters[[0] * len(statistics)]
+        return sum(marginals[: len(statistics)]) - sum(marginals[len(statistics) :]), parameters[
+            [0] * len(statistics)
+        ]
     proposed, scores = family.propose(statistics, state.prior, rng)
     return scores.sum() - family.propose(now, state.prior, rng, parameters)[1].sum(), proposed
 
@@ -128,7 +139,9 @@ def _log_choice_ratio(pair: Pair, steps: int) -> float:
     sizes = pair.counts.sum(axis=0).tolist()
     one, other, states = sizes[pair.one], sizes[pair.other], len(sizes)
     merge = (1 - SPLIT_SHARE) / (states * (states - 1) * one * other)
-    split = SPLIT_SHARE * (0.5 / (states - 1) + 0.5 * (one + other) / steps) / ((one + other) * (one + other - 1))
+    split = (
+        SPLIT_SHARE * (0.5 / (states - 1) + 0.5 * (one + other) / steps) / ((one + other) * (one + other - 1))
+    )
     return math.log(merge / split)
 
 
@@ -158,7 +171,10 @@ def _try_merge(state: State, shard: Shard, truncation: float, rng: np.random.Gen
     if states < 2 or other < shard.pinned:
         return state
     spare = rng.random() ** (truncation / state.concentrations[1])
-    pair, statistics = Pair(state.counts, state.beta, one, other, spare), state.statistics[[one]] + state.statistics[[other]]
+    pair, statistics = (
+        Pair(state.counts, state.beta, one, other, spare),
+        state.statistics[[one]] + state.statistics[[other]],
+    )
     log_ratio, parameters = _log_evidence(shard.family, statistics, state, [one, other], rng)
     log_ratio -= log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
     needed = -rng.standard_exponential() - log_ratio
@@ -172,11 +188,13 @@ def _try_merge(state: State, shard: Shard, truncation: float, rng: np.random.Gen
 
 
 def default_rate(steps: int) -> float:
-    """Proposals per sweep. Long series need more, as their sweeps cannot change the state count, and can afford them."""
+    """Proposals per sweep. Long series need more, as sweeps cannot change their state count, and can afford them."""
     return min(max(steps / 10_000, 0.5), 10.0)
 
 
-def split_merge(state: State, shard: Shard, truncation: float, rate: float, rng: np.random.Generator) -> State:
+def split_merge(
+    state: State, shard: Shard, truncation: float, rate: float, rng: np.random.Generator
+) -> State:
     """Make `rate` proposals on average."""
     for _ in range(int(rate + rng.random())):
         state = (_try_split if rng.random() < SPLIT_SHARE else _try_merge)(state, shard, truncation, rng)

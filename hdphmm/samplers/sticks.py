@@ -14,7 +14,9 @@ _MOST_STICKS = 200_000
 
 
 @kernel
-def draw_transitions(counts: Ints, beta: Floats, alpha: float, kappa: float, rng: np.random.Generator) -> Floats:
+def draw_transitions(
+    counts: Ints, beta: Floats, alpha: float, kappa: float, rng: np.random.Generator
+) -> Floats:
     """Rows from their Dirichlet posteriors, (K + 1, K + 1).
 
     The last column is the remainder, and the last row, for first states, is beta.
@@ -32,14 +34,23 @@ def draw_transitions(counts: Ints, beta: Floats, alpha: float, kappa: float, rng
 
 
 @part
-def break_stick(colours: int, gamma: float, truncation: float, rng: np.random.Generator) -> tuple[float, float]:
+def break_stick(
+    colours: int, gamma: float, truncation: float, rng: np.random.Generator
+) -> tuple[float, float]:
     """The shares of beta's remainder that the oracle's next new colour takes and leaves."""
-    return beta_shares(oracle_balls(1.0, gamma, truncation), oracle_new_balls(colours + 1, gamma, truncation), rng)
+    return beta_shares(
+        oracle_balls(1.0, gamma, truncation), oracle_new_balls(colours + 1, gamma, truncation), rng
+    )
 
 
 @kernel
 def _reachable_states(
-    transitions: Floats, values: Floats, truncation: float, first_level: float, level: float, rng: np.random.Generator
+    transitions: Floats,
+    values: Floats,
+    truncation: float,
+    first_level: float,
+    level: float,
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     alpha, gamma, kappa, states = values[0], values[1], values[2], len(transitions) - 1
     sticks = [transitions[states, state] for state in range(states)]
@@ -63,7 +74,9 @@ def _reachable_states(
                 share, rest = sticks[target], tails[target]
             else:
                 here = state_balls(0.0, alpha, sticks[target], kappa, own == target)
-                taken, left = beta_shares(here, state_balls(0.0, alpha, tails[target], kappa, own > target), rng)
+                taken, left = beta_shares(
+                    here, state_balls(0.0, alpha, tails[target], kappa, own > target), rng
+                )
                 share, rest = rest * taken, rest * left
             if share > (level if row >= 0 else first_level):
                 if slots[target] < 0:
@@ -85,7 +98,11 @@ def _reachable_states(
 
 
 def extend_transitions(
-    transitions: Floats, values: Floats, truncation: float, levels: tuple[float, float], rng: np.random.Generator
+    transitions: Floats,
+    values: Floats,
+    truncation: float,
+    levels: tuple[float, float],
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """Add every unoccupied state that a path could reach, given the smallest slices of first and later steps.
 

@@ -57,7 +57,9 @@ class Sampler:
         prior = family.update_prior(state.prior, state.statistics, state.parameters, rng)
         state = split_merge(state._replace(prior=prior), shard, self.prior.truncation, self.rate, rng)
         counts, statistics = state.counts, state.statistics
-        concentrations, beta = update_concentrations(self.prior, counts, state.beta, state.concentrations, rng)
+        concentrations, beta = update_concentrations(
+            self.prior, counts, state.beta, state.concentrations, rng
+        )
         transitions = draw_transitions(counts, beta, concentrations[0], concentrations[2], rng)
         parameters = family.draw(statistics, prior, rng, state.parameters)
         return State(counts, statistics, parameters, prior, beta, concentrations, transitions)

@@ -8,7 +8,9 @@ from hdphmm.samplers.state import State
 
 def residual_time(state: State, shard: Shard) -> float:
     """The autocorrelation time of the residuals within runs; exactly 1 unless they are clearly correlated."""
-    residuals = shard.family.residuals(shard.rows, shard.path, shard.family.estimate(state.statistics, state.prior))
+    residuals = shard.family.residuals(
+        shard.rows, shard.path, shard.family.estimate(state.statistics, state.prior)
+    )
     if residuals is None:
         return 1.0
     residuals = np.nan_to_num(np.clip(residuals, -3, 3))

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from hdphmm.arrays import Floats, Labels
-from hdphmm.compiled import implements, kernel
+from hdphmm.compiled import implements, kernel, part
 from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import listing
 from hdphmm.errors import DataError, ModelError
 from hdphmm.models.emissions.family import Emission, Family, log_predictive, require_positive, shift_row
 from hdphmm.urns.rules import log_rising
 from hdphmm.variates import log_dirichlet_in_place, slice_step
-from hdphmm.compiled import part
 
 _MOST_SYMBOLS = 100_000
 
@@ -54,12 +53,16 @@ class Categorical(Emission):
             )
         symbols = self._symbols(data)
         if len(set(symbols)) != len(symbols) or not 0 < len(symbols) <= _MOST_SYMBOLS:
-            raise ModelError(f"symbols must be 1 to {_MOST_SYMBOLS:,} distinct values, not {listing(symbols)}.")
+            raise ModelError(
+                f"symbols must be 1 to {_MOST_SYMBOLS:,} distinct values, not {listing(symbols)}."
+            )
         column = Column(0) if data is None else data.columns[0]
         numeric = column.symbols is None and all(isinstance(symbol, int | float) for symbol in symbols)
         columns = (Column(column.name, None if numeric else symbols),)
         if self.concentration is not None:
-            return CategoricalFamily(columns, np.full(len(symbols), float(self.concentration)), symbols, False)
+            return CategoricalFamily(
+                columns, np.full(len(symbols), float(self.concentration)), symbols, False
+            )
         counts = np.ones(len(symbols))
         if data is not None:
             counts += np.bincount(_codes(data, symbols) + 1, minlength=len(symbols) + 1)[1:]
@@ -69,7 +72,9 @@ class Categorical(Emission):
         if isinstance(self.symbols, int | np.integer):
             return tuple(range(min(self.symbols, _MOST_SYMBOLS + 1)))
         if self.symbols is not None:
-            return tuple(symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in self.symbols)
+            return tuple(
+                symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in self.symbols
+            )
         if data is None:
             raise ModelError("Without data, Categorical() needs its `symbols`.")
         if data.columns[0].symbols is not None:
@@ -80,9 +85,9 @@ class Categorical(Emission):
 
 def _codes(data: Sequences, symbols: tuple[Any, ...]) -> np.ndarray:
     """Each step's position among the symbols, or -1 where it is missing."""
-    codes, found = pd.factorize(data.values[:, 0])
+    codes, values = pd.factorize(data.values[:, 0])
     named = data.columns[0].symbols
-    found = found.tolist() if named is None else [named[int(code)] for code in found]
+    found = values.tolist() if named is None else [named[int(code)] for code in values]
     position = {symbol: code for code, symbol in enumerate(symbols)}
     for code, symbol in enumerate(found):
         if symbol not in position:

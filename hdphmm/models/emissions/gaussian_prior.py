@@ -94,7 +94,9 @@ def build_prior(
     groups, regressors, responses = shape
     require_positive(mean_weight=mean_weight, dof=dof)
     if dof is not None and dof <= responses - 1:
-        raise ModelError(f"dof must be above {responses - 1} for a covariance of {responses} columns, not {dof}.")
+        raise ModelError(
+            f"dof must be above {responses - 1} for a covariance of {responses} columns, not {dof}."
+        )
     dof = responses + 2.0 if dof is None else dof
     noise = units.noise.reshape(groups, responses) ** 2
     typical = np.exp(np.log(noise).mean(axis=1))
@@ -109,7 +111,9 @@ def build_prior(
     if scale is not None:
         matrix = _per_column(scale, "scale", noise.size, matrix=True) / np.outer(units.spread, units.spread)
         if not np.allclose(matrix, matrix.T) or np.linalg.eigvalsh(matrix)[0] <= 0:
-            raise ModelError(f"scale must be positive, or a symmetric positive definite matrix, not {scale!r}.")
+            raise ModelError(
+                f"scale must be positive, or a symmetric positive definite matrix, not {scale!r}."
+            )
         blocks = matrix.reshape(groups, responses, groups, responses)
         grams[:, regressors:, regressors:] += np.einsum("gigj->gij", blocks)
     base = np.column_stack([np.full(groups, float(dof)), grams.reshape(groups, -1)])

@@ -92,7 +92,9 @@ def _log_normaliser(factor: Floats, dof: float, responses: int) -> float:
 
 
 @kernel
-def gram_marginals(statistics: Floats, prior: Floats, weight: float, responses: int, log_units: Floats) -> Floats:
+def gram_marginals(
+    statistics: Floats, prior: Floats, weight: float, responses: int, log_units: Floats
+) -> Floats:
     """Each state's log marginal likelihood, (K,). log_units : (groups,) the log Jacobian of one step."""
     groups = len(log_units)
     length = len(prior) // groups
@@ -160,7 +162,9 @@ def bartlett_variates(
                 last = size - responses + r
                 for j in range(last):
                     result[state, group, r, j] = rng.standard_normal()
-                result[state, group, r, last] = math.sqrt(2.0 * rng.standard_gamma(0.5 * (dof - responses + 1 + r)))
+                result[state, group, r, last] = math.sqrt(
+                    2.0 * rng.standard_gamma(0.5 * (dof - responses + 1 + r))
+                )
     return result
 
 
@@ -180,7 +184,13 @@ def central_variates(statistics: Floats, prior: Floats, weight: float, groups: i
 
 @inner
 def _four_densities(
-    rows: Floats, steps: tuple[int, int, int, int], table: Floats, lane: int, shape: Shape, weight: float, out: Floats
+    rows: Floats,
+    steps: tuple[int, int, int, int],
+    table: Floats,
+    lane: int,
+    shape: Shape,
+    weight: float,
+    out: Floats,
 ) -> None:
     """A vector of states at four steps, which share each load of the parameters."""
     size = shape.regressors + shape.responses

@@ -43,17 +43,23 @@ def _refresh(table: GramTable, cell: int) -> None:
 
 
 @kernel
-def gram_table(statistics: Floats, prior: Floats, weight: float, log_units: Floats, blur: Floats) -> GramTable:
+def gram_table(
+    statistics: Floats, prior: Floats, weight: float, log_units: Floats, blur: Floats
+) -> GramTable:
     """The table of states with these statistics."""
     groups, responses = blur.shape
     cells, length = len(statistics) * groups, len(prior) // groups
     size = round(math.sqrt(length - 1))
     factors, dofs, constants = np.zeros((cells, size, size)), np.empty(cells), np.empty((cells, 2))
     work, trial = np.empty(size), np.empty((size, size))
-    table = GramTable(factors, dofs, constants, work, trial, log_units, blur, bool(blur.any()), weight, responses)
+    table = GramTable(
+        factors, dofs, constants, work, trial, log_units, blur, bool(blur.any()), weight, responses
+    )
     for cell in range(cells):
         start = cell % groups * length
-        dofs[cell] = factor_posterior(statistics[cell // groups, start:], prior[start:], weight, factors[cell])
+        dofs[cell] = factor_posterior(
+            statistics[cell // groups, start:], prior[start:], weight, factors[cell]
+        )
         _refresh(table, cell)
     return table
 

@@ -164,7 +164,9 @@ class LinearGaussian(Family):
         centre, spread = self.units.centre, self.units.spread
         inputs = np.concatenate([self.covariates, np.tile(self.responses, self.order)])
         slopes = coefficients[..., 1:] * spread[self.responses, None] / spread[inputs]
-        levels = centre[self.responses] + spread[self.responses] * coefficients[..., 0] - slopes @ centre[inputs]
+        levels = (
+            centre[self.responses] + spread[self.responses] * coefficients[..., 0] - slopes @ centre[inputs]
+        )
         covariances = factors @ factors.mT
         deviations = np.sqrt(np.einsum("kii->ki", covariances))
         modelled = tuple(self.columns[column] for column in self.responses)
@@ -177,7 +179,9 @@ class LinearGaussian(Family):
             for j in range(self.order * size):
                 name = parameter_name(f"lag{j // size + 1}", modelled, i, j % size)
                 named[name] = slopes[:, i, len(self.covariates) + j]
-        named |= {parameter_name("sd", modelled, i): deviations[:, i] * spread[self.responses[i]] for i in slots}
+        named |= {
+            parameter_name("sd", modelled, i): deviations[:, i] * spread[self.responses[i]] for i in slots
+        }
         for i, j in combinations(range(self.shape.responses), 2):
             correlation = covariances[:, i, j] / (deviations[:, i] * deviations[:, j])
             named[parameter_name("correlation", modelled, i, j)] = correlation
@@ -185,7 +189,9 @@ class LinearGaussian(Family):
 
 
 @kernel
-def _run_regression(series: Floats, fixed: Floats, path: Labels, coefficients: Floats, factors: Floats) -> None:
+def _run_regression(
+    series: Floats, fixed: Floats, path: Labels, coefficients: Floats, factors: Floats
+) -> None:
     """Replace the standard normal rows that end `series` (lags + n, d) with responses. fixed : (n, inputs)."""
     order, size, inputs = len(series) - len(path), series.shape[1], fixed.shape[1]
     for step, state in enumerate(path):

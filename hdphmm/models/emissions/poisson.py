@@ -47,7 +47,9 @@ class Poisson(Emission):
         require_positive(shape=self.shape, rate=self.rate)
 
     def bind(self, data: Sequences | None) -> "PoissonFamily":
-        shape, given = (np.asarray(1.0 if value is None else value, float) for value in (self.shape, self.rate))
+        shape, given = (
+            np.asarray(1.0 if value is None else value, float) for value in (self.shape, self.rate)
+        )
         if data is None:
             means = np.ones(max(shape.size, given.size))
             columns = tuple(Column(position) for position in range(len(means)))
@@ -55,7 +57,9 @@ class Poisson(Emission):
             _check_counts(data)
             columns, means = data.columns, np.array([_typical_count(column) for column in data.values.T])
         if not {shape.shape, given.shape} <= {(), means.shape}:
-            raise ModelError(f"shape and rate must each be one number, or one for each of {len(means)} columns.")
+            raise ModelError(
+                f"shape and rate must each be one number, or one for each of {len(means)} columns."
+            )
         rate = shape / means if self.rate is None else given
         return PoissonFamily(columns, np.concatenate(np.broadcast_arrays(rate, shape, means)[:2]))
 
@@ -87,7 +91,9 @@ class PoissonFamily(Family):
     def encode(self, data: Sequences) -> Floats:
         _check_counts(data)
         counts = np.nan_to_num(data.values)
-        return np.ascontiguousarray(np.column_stack([~np.isnan(data.values), counts, -gammaln(counts + 1).sum(1)]))
+        return np.ascontiguousarray(
+            np.column_stack([~np.isnan(data.values), counts, -gammaln(counts + 1).sum(1)])
+        )
 
     def statistics(self, rows: Floats, labels: Labels, states: int) -> Floats:
         return _sum_rows(rows, labels, states)
@@ -144,7 +150,9 @@ def _draw_log_rates(posterior: Floats, rng: np.random.Generator) -> Floats:
     result = np.empty((len(posterior), size))
     for state in range(len(posterior)):
         for i in range(size):
-            result[state, i] = log_gamma_variate(posterior[state, size + i], rng) - math.log(posterior[state, i])
+            result[state, i] = log_gamma_variate(posterior[state, size + i], rng) - math.log(
+                posterior[state, i]
+            )
     return result
 
 
