@@ -1,16 +1,18 @@
 """Checks of the settings and histories that users give to the urns."""
 
 import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hdphmm.arrays import Floats, Ints
+from hdphmm.arrays import Floats
 from hdphmm.errors import DataError, ModelError
 
 Values = NDArray[Any]
+Colour = Any  # Anything hashable. A vector is held as a tuple.
 
 LONGEST = 2**31 - 1  # Labels are 32-bit.
 
@@ -38,6 +40,11 @@ def check_weights(name: str, values: ArrayLike) -> Floats:
     return weights
 
 
+def is_whole(value: Any, least: float = 0, below: float = math.inf) -> bool:
+    """Whether a value is a whole number, of any numeric type, in a range."""
+    return isinstance(value, Real) and least <= float(value) < below and value % 1 == 0
+
+
 def check_count(name: str, value: Any) -> int:
     """A number of draws."""
     if not isinstance(value, Integral) or not 0 <= int(value) <= LONGEST:
@@ -45,39 +52,74 @@ def check_count(name: str, value: Any) -> int:
     return int(value)
 
 
-def check_history(history: Any, shape: tuple[int, ...] = ()) -> Values:
-    """One sequence of draws, each of the given `shape`, with none missing."""
+def settle(model: object, **fields: Any) -> None:
+    """Store checked fields on a frozen dataclass while it is being made."""
+    for name, value in fields.items():
+        object.__setattr__(model, name, value)
+
+
+def as_colour(value: Any) -> Colour:
+    """A value as a plain Python scalar, or as a tuple if it is a list or an array."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return tuple(map(as_colour, value)) if isinstance(value, list | tuple) else value
+
+
+def is_colour(colour: Colour) -> bool:
+    """Whether a value can name a colour or a state: it is hashable, and not missing."""
+    if isinstance(colour, tuple):
+        return all(map(is_colour, colour))
+    # The comparison is False for NaN, and not a boolean for pandas' NA.
+    return colour is not None and isinstance(colour, Hashable) and (colour == colour) is True
+
+
+def as_array(colours: Iterable[Colour]) -> Values:
+    """Colours as an array: a plain one if that changes none of them, and one of objects otherwise."""
+    objects = np.fromiter(colours, dtype=object)
+    listed = objects.tolist()
     try:
-        values = np.asarray(history)
-    except ValueError as error:
-        raise DataError("The draws differ in shape. Give one sequence, with an entry per draw.") from error
-    if values.shape == (0,):
-        return np.empty((0, *shape), dtype=np.int64)
-    if values.ndim == 0 or values.shape[1:] != shape:
-        raise DataError(f"The draws have shape {values.shape}. Give one sequence of draws of shape {shape}.")
-    missing = (values != values) | (np.equal(values, np.array(None)) if values.dtype == object else False)
-    if missing.any():
-        raise DataError(f"Draw {np.argwhere(missing)[0, 0]} is missing. The urns need every draw observed.")
-    return values
+        plain = np.array(listed)
+    except ValueError:
+        return objects
+    same = (plain.tolist() if plain.ndim == 1 else list(as_colour(plain))) == listed
+    return plain if same else objects
 
 
-def check_paths(paths: Any, shape: tuple[int, ...] = ()) -> tuple[Values, Ints]:
-    """One sequence or several, laid end to end, and the position at which each starts."""
-    first: Any = next(iter(paths), None) if np.iterable(paths) else None
-    several = np.ndim(first) > len(shape)
-    sequences = [check_history(path, shape) for path in (paths if several else [paths])]
-    sequences = [path for path in sequences if len(path)]
-    if not sequences:
-        return check_history((), shape), np.empty(0, dtype=np.int64)
-    return np.concatenate(sequences), np.cumsum([0] + [len(path) for path in sequences[:-1]])
+def check_history(history: Any) -> list[Colour]:
+    """One sequence of draws, with none missing."""
+    if not np.iterable(history) or isinstance(history, Mapping | set):
+        raise DataError(f"The history is {history!r}. Give a list or an array with an entry for each draw.")
+    if hasattr(history, "__array__"):
+        history = np.asarray(history)
+    if isinstance(history, np.ndarray) and history.ndim == 1 and history.dtype.kind in "biuU":
+        return history.tolist()
+    draws = [as_colour(draw) for draw in history]
+    for position, draw in enumerate(draws):
+        if not is_colour(draw):
+            raise DataError(f"Draw {position} is {draw!r}. Give every draw as a number, a string or a tuple.")
+    return draws
 
 
-def relabel(values: Values) -> tuple[Values, Ints]:
-    """The distinct values in order of first appearance, and each draw's position among them."""
-    axis = 0 if values.ndim > 1 else None
-    try:
-        _, firsts, ranks = np.unique(values, return_index=True, return_inverse=True, axis=axis)
-    except TypeError as error:
-        raise DataError("The draws mix types. Give them all as numbers or all as strings.") from error
-    order = np.argsort(firsts)
-    return values[firsts[order]], np.argsort(order)[ranks.ravel()]
+def check_labels(history: Any) -> list[Colour]:
+    """One sequence of labels, which are single values."""
+    labels = check_history(history)
+    for label in dict.fromkeys(labels):
+        if isinstance(label, tuple):
+            raise DataError(f"Draw {labels.index(label)} is {label!r}. Give one label for each draw.")
+    return labels
+
+
+def per_state(name: str, setting: Any) -> Callable[[Colour], Any]:
+    """Read a setting that is a function of the state, a list or dict over states, or one number."""
+    if callable(setting):
+        return setting
+    if not np.iterable(setting):
+        return lambda state: setting
+    table = dict(setting) if isinstance(setting, Mapping) else dict(enumerate(setting))
+
+    def look_up(state: Colour) -> Any:
+        if state not in table:
+            raise ModelError(f"{name} has no entry for state {state!r}. Give one for every reachable state.")
+        return table[state]
+
+    return look_up

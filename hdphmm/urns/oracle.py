@@ -1,10 +1,11 @@
-"""Sums over the unseen oracle draws behind a path, exactly, in time quadratic in its length.
+"""Sums over the unseen oracle draws behind a path, in time at most quadratic in its length.
 
 Given the oracle's limit `beta`, a step into state j has numerator `alpha * beta_j + c`, where c is
 the balls of colour j then in the urn. So all steps into j multiply to a polynomial in `beta_j`, whose
 term of degree m stands for m oracle draws of j. Averaging over `beta` gives each term a factor that
 depends on m alone, and the whole a factor that depends on the total of the m. The sum over all m is
 therefore a convolution of one sequence per state, done here pairwise up a tree, in log space.
+Since `beta_j` is at most 1, high degrees provably fall below rounding error, and are never computed.
 """
 
 import math
@@ -14,7 +15,7 @@ import numpy as np
 
 from hdphmm.arrays import Floats, Ints
 from hdphmm.compiled import kernel
-from hdphmm.urns.rules import state_balls, state_total
+from hdphmm.urns.rules import hoppe_balls, state_balls, state_total
 
 _NEGLIGIBLE = -60.0  # Even 2**31 terms this far below the largest change no bit of their sum.
 
@@ -25,26 +26,35 @@ def log_risings(balls: float, draws: int) -> Floats:
 
 
 @kernel
-def log_coefficients(offsets: Floats) -> Floats:
-    """The log coefficients, lowest degree first, of the product of `x + c` over positive offsets c.
+def log_coefficients(offsets: Floats, highest: int) -> Floats:
+    """The log coefficients, up to degree `highest`, of the product of `1 + x / c` over positive offsets c.
 
     The coefficients overflow but the ratios of neighbours do not, and their update needs no logarithm
     and no subtraction. The offsets 1, 2, ... give the unsigned Stirling numbers of the first kind.
     """
-    ratios, updated = np.zeros(len(offsets) + 1), np.zeros(len(offsets) + 1)
+    ratios, updated = np.zeros(highest + 1), np.zeros(highest + 1)
     for degree in range(len(offsets)):
         offset = offsets[degree]
-        for m in range(degree):
+        for m in range(min(degree, highest)):
             updated[m + 1] = ratios[m + 1] * ((offset + ratios[m]) / (offset + ratios[m + 1]))
-        updated[degree + 1] = offset + ratios[degree]
+        if degree < highest:
+            updated[degree + 1] = offset + ratios[degree]
         ratios, updated = updated, ratios
-    # Summing up from the constant term keeps rounding small at the low degrees, which usually dominate.
-    logs = np.zeros(len(offsets) + 1)
-    for offset in offsets:
-        logs[0] += math.log(offset)
-    for m in range(1, len(logs)):
+    logs = np.zeros(highest + 1)
+    for m in range(1, highest + 1):
         logs[m] = logs[m - 1] - math.log(ratios[m])
     return logs
+
+
+def log_black_weights(offsets: Floats, black: float, log_tail: float) -> Floats:
+    """The log weights of 0, 1, ... black balls among draws with odds of `black` to `offsets` for black.
+
+    They stop where Bernstein's inequality leaves a probability below `exp(log_tail)`, and that bound
+    holds for any smaller number of black balls too.
+    """
+    mean = (black / (black + offsets)).sum()
+    highest = min(len(offsets), math.ceil(mean + math.sqrt(-2 * log_tail * mean) - 2 * log_tail / 3))
+    return log_coefficients(offsets, highest) + np.arange(highest + 1) * math.log(black)
 
 
 @kernel
@@ -116,11 +126,13 @@ class OracleDraws:
     """The joint law of a path and the number of times that the oracle gave each of its states.
 
     labels : (T,) states 0 to K - 1, all present; sequences lie end to end and begin at `starts`.
-    log_shares : (K,) each state's log probability under known colours, or None for unknown colours.
+    shares : (K,) each state's probability under the oracle's colour distribution: 0 if that is diffuse.
+
+    `log_prob` lacks the probability, or density, of each state's colour when first drawn.
     """
 
     def __init__(
-        self, labels: Ints, starts: Ints, alpha: float, gamma: float, kappa: float, log_shares: Floats | None
+        self, labels: Ints, starts: Ints, alpha: float, gamma: float, kappa: float, shares: Floats
     ) -> None:
         states = int(labels.max()) + 1
         arrivals = np.delete(np.arange(len(labels)), starts)
@@ -131,23 +143,22 @@ class OracleDraws:
         forced = np.bincount(targets[offsets == 0], minlength=states)
         self.fewest = forced + np.bincount(labels[starts], minlength=states)
         self.gamma = gamma
-        self.prior_balls = np.zeros(states) if log_shares is None else gamma * np.exp(log_shares)
 
         offsets, targets = offsets[offsets > 0], targets[offsets > 0]
         ends = np.cumsum(np.bincount(targets, minlength=states))
         self.leaves = []
         for state, column in enumerate(np.split(offsets[np.argsort(targets)], ends[:-1])):
+            leaf = log_black_weights(column, alpha, _NEGLIGIBLE)
             # A colour's first oracle draw is black, and goes in the constant. The others are reinforced.
-            repeats = log_risings(self.prior_balls[state] + 1, self.fewest[state] + len(column) - 1)
-            powers = np.arange(len(column) + 1) * math.log(alpha)
-            self.leaves.append(log_coefficients(column) + powers + repeats[self.fewest[state] - 1 :])
+            repeats = log_risings(hoppe_balls(1.0, gamma, shares[state]), self.fewest[state] + len(leaf) - 2)
+            self.leaves.append(leaf + repeats[self.fewest[state] - 1 :])
         self.root = _join(self.leaves)
-        self.outside = -log_risings(gamma, len(labels))[self.fewest.sum() :]
+        self.outside = -log_risings(gamma, self.fewest.sum() + len(self.root.logs) - 1)[self.fewest.sum() :]
         self.log_sum = float(np.logaddexp.reduce(self.root.logs + self.outside))
 
-        constant = states * math.log(gamma) + (0.0 if log_shares is None else log_shares.sum())
+        constant = states * math.log(gamma) + forced.sum() * math.log(alpha) + np.log(offsets).sum()
         totals = state_total(earlier_repeats(sources), alpha, kappa)
-        self.log_prob = float(self.log_sum + constant + forced.sum() * math.log(alpha) - np.log(totals).sum())
+        self.log_prob = float(self.log_sum + constant - np.log(totals).sum())
 
     def sample(self, rng: np.random.Generator) -> Ints:
         """Draw the oracle's count of each state, given the path."""

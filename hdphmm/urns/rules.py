@@ -49,8 +49,11 @@ def log_rising(balls: float, draws: float) -> float:
     """The log of balls × (balls + 1) × ...: the numerators of `draws` reinforced draws of one colour."""
     if draws == 0:
         return 0.0
-    if balls > 1e6:  # The two log-gamma values would cancel, so subtract their Stirling series.
-        return (balls - 0.5) * math.log1p(draws / balls) + draws * (math.log(balls + draws) - 1.0)
+    if balls == 0:
+        return -math.inf
+    if balls > 1e3:  # The two log-gamma values would cancel, so subtract their Stirling series.
+        leading = (balls - 0.5) * math.log1p(draws / balls) + draws * (math.log(balls + draws) - 1.0)
+        return leading - draws / balls / (12.0 * (balls + draws))
     return math.lgamma(balls + draws) - math.lgamma(balls)
 
 
@@ -66,7 +69,10 @@ def count_black_draws(draws: int, black: float, coloured: float, rng: np.random.
     position = float(found)
     while position < draws and black > 0.0:
         balls = black + coloured + position
-        position += np.floor(rng.standard_exponential() / -math.log1p(-black / balls))
+        rate = math.log1p(black / (coloured + position))
+        if rate == 0.0:
+            break
+        position += np.floor(rng.standard_exponential() / rate)
         if position < draws and rng.random() * (black + coloured + position) < balls:
             found += 1
         position += 1.0
