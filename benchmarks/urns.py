@@ -38,6 +38,13 @@ PROCESSES = {
     "a Markov chain from the sticky limit": STICKY.sample_limit(seed=0),
     "Indian buffet, alpha 3": urns.IndianBuffet(3.0),
 }
+# Here the cost lies in the number of urns, states or dishes rather than in the number of steps.
+CROWDED = {
+    "RUP on a ring of 1,000": urns.RUP({-1: 400, 1: 600}, lambda state, step: (state + step) % 1000),
+    "Hoppe RUP, geometric with mean 10,000": urns.HoppeRUP(5.0, stats.geom(1e-4)),
+    "hierarchical, alpha and gamma 1e6": urns.HierarchicalHoppeRUP(1e6, 1e6),
+    "Indian buffet, alpha 10": urns.IndianBuffet(10.0),
+}
 
 
 def best_time(call, repeats=5):
@@ -62,7 +69,7 @@ def print_drawing():
     )
     print("| process | a million steps, ms | × uniforms | time for 4 million / for 1 million |")
     print("| --- | --- | --- | --- |")
-    for name, process in PROCESSES.items():
+    for name, process in (PROCESSES | CROWDED).items():
         one, four = drawing_time(process, STEPS), drawing_time(process, 4 * STEPS)
         print(f"| {name} | {1e3 * one:.0f} | {one / uniform:.1f} | {four / one:.1f} |")
 

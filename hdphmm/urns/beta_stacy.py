@@ -85,8 +85,8 @@ class Lifetime(Sticks):
         )
 
     def survival(self, times: Any) -> Floats:
-        """The probability of surviving beyond each of `times`."""
-        positions = self._reach(_check_times(times))
+        """The probability of surviving beyond a time, or beyond each of an array of times."""
+        positions = self._reach(_check_times(np.ravel(times))).reshape(np.shape(times))
         return np.exp(self._defined(self._log_left[positions + 1]))
 
 

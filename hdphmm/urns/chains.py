@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hdphmm.arrays import Floats, Seed
-from hdphmm.urns.checks import Colour, Values, as_colour, check_count, check_history
+from hdphmm.urns.checks import Colour, Values, as_colour, check_count, check_history, check_path
 from hdphmm.urns.colours import Colours, Numbering
 from hdphmm.urns.dirichlet import DirichletProcess
 from hdphmm.urns.draws import walk
@@ -34,7 +34,7 @@ def sample_walk(
 
 def log_walk(path: Any, first: Colours, log_row: Callable[[Colour, list[Colour]], float]) -> float:
     """The log probability of a path, given that of each state's successors."""
-    states = check_history(path)
+    states = check_path(path)
     total = first.log_prob(states[:1])
     # Rows come in order of first visit, so a state that cannot be reached is never asked for its urn.
     for state, row in successors(states).items():
@@ -72,7 +72,7 @@ class MarkovChain:
 
     def predict(self, history: Any = ()) -> Colours:
         """The distribution of the next state."""
-        states = check_history(history)
+        states = check_path(history)
         return self.row(states[-1]) if states else self.first
 
     def log_prob(self, path: Any) -> float:

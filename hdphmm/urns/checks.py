@@ -47,7 +47,7 @@ def is_whole(value: Any, least: float = 0, below: float = math.inf) -> bool:
 
 def check_count(name: str, value: Any) -> int:
     """A number of draws."""
-    if not isinstance(value, Integral) or not 0 <= int(value) <= LONGEST:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 0 <= int(value) <= LONGEST:
         raise ModelError(f"{name} is {value!r}. Give an integer from 0 to {LONGEST:,}.")
     return int(value)
 
@@ -100,6 +100,25 @@ def check_history(history: Any) -> list[Colour]:
     return draws
 
 
+def check_path(path: Any) -> list[Colour]:
+    """One path, where a list of paths could be mistaken for a path over vectors."""
+    if (
+        isinstance(path, list | tuple)
+        and path
+        and np.iterable(path[0])
+        and not isinstance(path[0], tuple | str)
+    ):
+        raise DataError(
+            "This is a list of sequences. Give each path by itself, with any vector state as a tuple."
+        )
+    return check_history(path)
+
+
+def by_name(setting: Any) -> Any:
+    """A pandas Series as a dict, so that its index is not lost. Anything else is left as it is."""
+    return setting.to_dict() if hasattr(setting, "to_dict") and setting.ndim == 1 else setting
+
+
 def check_labels(history: Any) -> list[Colour]:
     """One sequence of labels, which are single values."""
     labels = check_history(history)
@@ -115,6 +134,7 @@ def per_state(name: str, setting: Any) -> Callable[[Colour], Any]:
         return setting
     if not np.iterable(setting):
         return lambda state: setting
+    setting = by_name(setting)
     table = dict(setting) if isinstance(setting, Mapping) else dict(enumerate(setting))
 
     def look_up(state: Colour) -> Any:

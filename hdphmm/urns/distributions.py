@@ -9,7 +9,7 @@ import numpy as np
 
 from hdphmm.arrays import Floats, Labels, Seed
 from hdphmm.errors import ModelError
-from hdphmm.urns.checks import Colour, Values, as_colour, check_count, check_weights, is_colour
+from hdphmm.urns.checks import Colour, Values, as_colour, by_name, check_count, check_weights, is_colour
 from hdphmm.urns.colours import Blend, Colours
 
 
@@ -140,6 +140,7 @@ def is_one_distribution(given: Any) -> bool:
 
 def check_balls(name: str, balls: Any) -> tuple[tuple[Colour, ...], Floats]:
     """The colours and weights of a dict from one to the other, or of a list over colours 0, 1, ..."""
+    balls = by_name(balls)
     if not isinstance(balls, Mapping):
         weights = check_weights(name, balls)
         return tuple(range(len(weights))), weights

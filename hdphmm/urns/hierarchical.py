@@ -62,12 +62,24 @@ def _depth(value: Any) -> int:
     return 1 + _depth(next(iter(value), None))
 
 
+def _as_sequences(history: Any, depth: int) -> Any:
+    """A history as a list or an array, whose states have the given depth."""
+    if isinstance(history, Mapping):
+        return list(history.values())
+    if not hasattr(history, "__array__"):
+        return list(history)
+    array = np.asarray(history)
+    if depth == 0 and array.ndim == 2 and (hasattr(history, "columns") or len(array) > array.shape[1] == 1):
+        raise DataError(f"The history is a table of shape {array.shape}. Give one path, or a list of paths.")
+    return array
+
+
 @dataclass(frozen=True)
 class HierarchicalHoppeRUP:
     """A walk over Hoppe urns whose black balls take their colours from one more Hoppe urn, the oracle.
 
-    Every method that takes a history takes one path or a list of paths. The paths share all the urns,
-    and each starts with a draw from the oracle.
+    Every method that takes a history takes one path, or a list or dict of paths. The paths share all
+    the urns, and each starts with a draw from the oracle.
 
     Parameters
     ----------
@@ -132,8 +144,8 @@ class HierarchicalHoppeRUP:
             check, depth = check_labels, 0
         else:
             check, depth = check_history, _depth(self.colours.draw(1, np.random.default_rng(0))[0][0])
-        if np.iterable(history) and not isinstance(history, Mapping | set):
-            history = np.asarray(history) if hasattr(history, "__array__") else list(history)
+        if np.iterable(history) and not isinstance(history, set):
+            history = _as_sequences(history, depth)
         return [check(path) for path in (history if _depth(history) > depth + 1 else [history])]
 
     def _oracle(self, paths: list[list[Colour]]) -> tuple[list[Colour], OracleDraws]:

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
-from hdphmm.urns.checks import Colour, check_history
+from hdphmm.urns.checks import Colour, check_path
 
 
 def successors(*paths: Any) -> dict[Colour, list[Colour]]:
@@ -19,7 +19,7 @@ def successors(*paths: Any) -> dict[Colour, list[Colour]]:
     """
     rows: dict[Colour, list[Colour]] = {}
     for path in paths:
-        for source, target in pairwise(check_history(path)):
+        for source, target in pairwise(check_path(path)):
             rows.setdefault(source, []).append(target)
     return rows
 
@@ -32,7 +32,7 @@ def transition_counts(*paths: Any) -> Counter[tuple[Colour, Colour]]:
     >>> transition_counts("abab")
     Counter({('a', 'b'): 2, ('b', 'a'): 1})
     """
-    return Counter(pair for path in paths for pair in pairwise(check_history(path)))
+    return Counter(pair for path in paths for pair in pairwise(check_path(path)))
 
 
 def equivalent(first: Any, second: Any) -> bool:
@@ -45,7 +45,7 @@ def equivalent(first: Any, second: Any) -> bool:
     >>> equivalent([0, 1, 0, 2, 0], [0, 2, 0, 1, 0]), equivalent([0, 1, 0], [1, 0, 1])
     (True, False)
     """
-    first, second = check_history(first), check_history(second)
+    first, second = check_path(first), check_path(second)
     return first[:1] == second[:1] and transition_counts(first) == transition_counts(second)
 
 
@@ -57,6 +57,6 @@ def blocks(path: Any) -> list[list[Colour]]:
     >>> blocks([0, 1, 2, 0, 0, 1])
     [[0, 1, 2], [0], [0, 1]]
     """
-    states = check_history(path)
+    states = check_path(path)
     cuts = [step for step, state in enumerate(states) if state == states[0]]
     return [states[start:stop] for start, stop in pairwise([*cuts, len(states)])]

@@ -16,6 +16,7 @@ from hdphmm.urns.checks import (
     Values,
     as_colour,
     check_history,
+    check_path,
     check_weight,
     is_colour,
     per_state,
@@ -58,7 +59,7 @@ class _Walk(ABC):
 
     def predict(self, history: Any = ()) -> Colours:
         """The distribution of the state that follows a path."""
-        states = check_history(history)
+        states = check_path(history)
         check_possible(self._start, states[:1], "start")
         return self.limit(states).row(states[-1]).colours if states else self._start
 
@@ -108,7 +109,7 @@ class RUP(_Walk):
     motion : function
         `motion(state, colour)` is the next state. The colours in an urn must lead to different states.
     start : state or distribution
-        The first state. States are numbers, strings or tuples.
+        The first state. States are numbers, strings or tuples; a list is read as weights.
 
     Examples
     --------
@@ -211,7 +212,7 @@ def transition_posterior(*paths: Any, states: Any = None, concentration: float =
     >>> transition_posterior([0, 1, 1, 1], states=[0, 1]).row(1).colours.atoms()
     {0: 0.25, 1: 0.75}
     """
-    histories = [check_history(path) for path in paths]
+    histories = [check_path(path) for path in paths]
     known = [state for path in histories for state in path] if states is None else check_history(states)
     uniform: Mapping[Colour, float] = dict.fromkeys(known, 1.0)
     if not uniform:

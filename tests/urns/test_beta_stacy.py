@@ -60,7 +60,7 @@ def test_lives_that_never_end_are_refused():
     with pytest.raises(ModelError, match="recurrent"):
         BetaStacy(0, 1).sample(1, seed=0)
     curve = BetaStacy([1, 1], [1, 1]).predict()
-    assert curve.survival([0, 1]).tolist() == [0.5, 0.25]
+    assert curve.survival([0, 1]).tolist() == [0.5, curve.survival(1)] == [0.5, 0.25]
     for ask in lambda: curve.survival([2]), lambda: curve.sample(99, seed=0):
         with pytest.raises(ModelError, match="time 2 can be reached"):
             ask()

@@ -54,6 +54,10 @@ def test_several_sequences_sum_to_one_in_any_container():
     for same in np.array(paths), [pd.Series(path) for path in paths], [[], *paths], [[7, 7, 3], [0, 3, 3]]:
         assert STICKY.log_prob(same) == STICKY.log_prob(paths)
     assert STICKY.log_prob(paths) != pytest.approx(STICKY.log_prob(np.ravel(paths)))
+    assert STICKY.log_prob(dict(zip("ab", paths, strict=True))) == STICKY.log_prob(paths)
+    for table in np.zeros((5, 1)), pd.DataFrame(paths):
+        with pytest.raises(DataError, match="table of shape"):
+            STICKY.log_prob(table)
 
 
 @pytest.mark.parametrize(

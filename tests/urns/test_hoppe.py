@@ -28,6 +28,10 @@ def test_many_colours_have_a_dirichlet_limit():
     assert urn.log_prob("cacd") == pytest.approx(counts - np.log(12))
 
 
+def test_a_series_of_balls_keeps_its_names():
+    assert PolyaUrn(pd.Series(list("abbb")).value_counts()).predict().atoms() == {"a": 0.25, "b": 0.75}
+
+
 def test_a_colour_without_balls_is_impossible():
     urn = PolyaUrn([0.01, 0, 0.02, 0])
     assert urn.log_prob([0, 1]) == urn.log_prob([7]) == urn.log_prob(["0"]) == -np.inf

@@ -127,6 +127,12 @@ def test_the_posterior_of_an_observed_chain_has_dirichlet_rows():
         urns.transition_posterior([0, 5], states=range(3))
 
 
+def test_a_list_of_paths_is_not_mistaken_for_a_path_over_vectors():
+    for call in urns.transition_posterior, urns.transition_counts, BY_STATE.log_prob, BY_STATE.limit:
+        with pytest.raises(DataError, match="each path by itself"):
+            call([[0, 1], [1, 0]])
+
+
 def test_rows_do_not_depend_on_the_order_of_asking():
     first, second = (urns.HoppeRUP(2.0, stats.poisson(3)).sample_limit(seed=1) for _ in range(2))
     path = first.sample(100, seed=0)
