@@ -1,8 +1,9 @@
 """The result of a fit. Its methods are thin: each job has its own module."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from hdphmm.posterior import tables
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import Run
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,3 +75,19 @@ class Posterior:
         `presence` is the share of draws that have the state.
         """
         return tables.state_table(self.labelled, level)
+
+    def plot(self, columns: Any = None, sequence: Hashable = None, steps: slice | None = None) -> "Figure":
+        """Draw the series coloured by state, above each step's state probabilities.
+
+        Parameters
+        ----------
+        columns : name or list of names, optional
+            A panel for each. By default the first six.
+        sequence : name, optional
+            One sequence, on its own index. By default all of them, end to end.
+        steps : slice, optional
+            The positions to zoom in on, such as `slice(-500, None)` for the last 500.
+        """
+        from hdphmm.posterior.plots_series import series_figure
+
+        return series_figure(self.labelled, columns, sequence, steps)
