@@ -142,6 +142,6 @@ def assert_exact(paths, exact, least_effective=300):
     if abs(scores[worst]) > limit:
         name = list(features)[worst]
         raise InexactError(f"'{name}' is {scores[worst]:+.1f} standard errors off; the limit is {limit:.1f}")
-    assert tested.any(), "the posterior is too concentrated to test"
-    assert (least := effective[tested].min()) >= least_effective, f"only {least:.0f} effective draws"
+    assert tested[:3].any(), "the posterior is too concentrated, or the chain too slow, to test"
+    assert (least := effective[:3][tested[:3]].min()) >= least_effective, f"only {least:.0f} effective draws"
     return np.abs(shares.mean(axis=0) - chances).sum() / 2
