@@ -133,7 +133,9 @@ def assert_exact(paths, exact, least_effective=300):
     # A rare feature that happened to be drawn too seldom also varies too little: scale up to its exact variance.
     seen = (table**2 @ shares.mean(axis=0) - means.mean(axis=0) ** 2) / len(drawn)
     variances = means.var(axis=0, ddof=1) / _BATCHES * np.maximum(independent / seen.clip(1e-30), 1.0)
-    variances = np.maximum(variances, independent)
+    # One that was never drawn says nothing of its autocorrelation, so it gets that of the log posterior.
+    slowness = max(variances[2] / (independent[2] + 1e-300), 1.0)
+    variances = np.maximum(variances, independent * np.where(seen < 0.5 * independent, slowness, 1.0))
     effective = len(drawn) * independent / (variances + 1e-300)
     # The normal approximation needs some 30 independent visits to a feature's rarer side.
     tested = effective * independent * len(drawn) > 30
