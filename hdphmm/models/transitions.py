@@ -15,8 +15,8 @@ from hdphmm.models.hyperpriors import Gamma, Hyperprior, LogNormal, as_log_densi
 
 ALPHA, GAMMA, KAPPA = range(3)
 NAMES = ("alpha", "gamma", "kappa")
-DEFAULTS = (LogNormal(3.0, 1.5), Gamma(2.0, 1.0), LogNormal(30.0, 3.0))
-_START = (3.0, 2.0, 30.0)
+DEFAULTS = (LogNormal(3.0, 1.5), Gamma(1.0, 20.0), LogNormal(30.0, 3.0))
+_START = (3.0, 0.5, 30.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,11 @@ class TransitionPrior:
         return self._complete(
             [usual if own in DEFAULTS else _draw(own, name, rng) for own, name, usual in triples]
         )
+
+    def loosened(self, concentrations: Floats) -> Floats:
+        """The concentrations with alpha and kappa at 1 where they have the default prior: urns that learn fast."""
+        free = (self.alpha is None, False, self.kappa is None)
+        return self._complete(np.where(free, 1.0, concentrations).tolist())
 
     def _complete(self, values: list[float]) -> Floats:
         if self.dwell is not None:

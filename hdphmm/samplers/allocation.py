@@ -36,10 +36,8 @@ class Division(NamedTuple):
 def _neighbours(division: Division, path: Labels, first: Flags, i: int) -> tuple[int, int]:
     """The rows of `counts` before step i and the column after it; -1 for another of the steps, or none."""
     steps, step = division.steps, division.steps[i]
-    if first[step]:
-        before = len(division.counts) - 1
-    else:
-        before = -1 if i > 0 and steps[i - 1] == step - 1 else path[step - 1]
+    inside = -1 if i > 0 and steps[i - 1] == step - 1 else path[step - 1]
+    before = len(division.counts) - 1 if first[step] else inside
     joined = first[step + 1] or (i + 1 < len(steps) and steps[i + 1] == step + 1)
     return before, -1 if joined else path[step + 1]
 
@@ -132,16 +130,26 @@ def divide(shard: Shard, one: int, other: int, states: int) -> Division:
     return Division(steps, sides, fixed, np.array([one, other]), np.zeros((states + 1, states), np.int64))
 
 
+def random_window(shard: Shard, division: Division, rng: np.random.Generator) -> int:
+    """A window length, uniform on a log scale. It does not depend on the sides."""
+    return int(min(len(division.steps) / 2, 128 / shard.family.weight) ** rng.random())
+
+
 def allocate_in_turn(
-    shard: Shard, division: Division, anchors: Ints, prior: Floats, draw: bool, rng: np.random.Generator
+    shard: Shard,
+    division: Division,
+    anchors: Ints,
+    window: int,
+    prior: Floats,
+    draw: bool,
+    rng: np.random.Generator,
 ) -> tuple[float, Statistics]:
     """Draw the sides, or only score them. Gives their log probability and the two sides' statistics.
 
-    anchors : (2,) positions among the steps that are fixed on sides 0 and 1. Windows around them, of a random
-        length that does not depend on the sides, are each side's first estimate.
+    anchors : (2,) positions among the steps that are fixed on sides 0 and 1. The `window` steps around each
+        are its side's first estimate, and the first guess at how long it lasts.
     """
     family, count, key = shard.family, len(division.steps), draw_key(rng) if draw else -1
-    window = int(min(count / 2, 128 / family.weight) ** rng.random())
     seeds = (anchors[:, None] + np.arange(max(window, 4)) % window - window // 2).ravel()
     rows = shard.rows.take(division.steps, axis=0)
     seeded = family.statistics(

@@ -9,7 +9,7 @@ import numpy as np
 
 from hdphmm.arrays import Floats, Ints
 from hdphmm.models.emissions.family import Statistics
-from hdphmm.samplers.allocation import allocate_at_once, allocate_in_turn, divide
+from hdphmm.samplers.allocation import allocate_at_once, allocate_in_turn, divide, random_window
 from hdphmm.samplers.births import seed_states
 from hdphmm.samplers.concentrations import update_concentrations
 from hdphmm.samplers.messages import pad_transitions
@@ -18,6 +18,7 @@ from hdphmm.samplers.split_merge import Pair, apply_merge, apply_split, log_urn_
 from hdphmm.samplers.state import State
 from hdphmm.samplers.sticks import MOST_STATES
 from hdphmm.samplers.sweep import Sampler
+from hdphmm.urns.rules import log_transition_probability
 from hdphmm.variates import draw_key
 
 _ROUNDS = 30
@@ -35,7 +36,8 @@ def search(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generato
         state = _merge_all(_refit(state, shard, sampler, rng), shard, sampler, rng)
         state = _refit(state, shard, sampler, rng)
         for one in range(state.n_states):
-            state = _split(state, shard, one, sampler, rng)
+            for attempt in range(max(2, 6 // state.n_states)):
+                state = _split(state, shard, one, attempt % 2 == 1, sampler, rng)
         state = settle(state, shard, sampler, rng)
         most, idle = max(most, state.n_states), 0 if state.n_states > most else idle + 1
         if idle == _PATIENCE:
@@ -79,15 +81,23 @@ def _refit(
     return state._replace(parameters=parameters, prior=prior, beta=beta, concentrations=concentrations)
 
 
-def _split(state: State, shard: Shard, one: int, sampler: Sampler, rng: np.random.Generator) -> State:
-    """Divide one state as the exact move would, refine that, and keep it if it scores better."""
+def _split(
+    state: State, shard: Shard, one: int, brief: bool, sampler: Sampler, rng: np.random.Generator
+) -> State:
+    """Divide one state as the exact move would, refine that, and keep it if it scores better.
+
+    A `brief` attempt starts from two successive steps, to find states that alternate.
+    """
     family, states = shard.family, state.n_states
     division = divide(shard, one, states, states + 1)
     free = np.flatnonzero(division.fixed < 0)
     if len(free) < 2 or states >= sampler.prior.truncation:
         return state
-    anchors = rng.choice(free, 2, replace=False)
-    _, statistics = allocate_in_turn(shard, division, anchors, state.prior, True, rng)
+    anchors = (
+        free[rng.integers(len(free) - 1) + np.arange(2)] if brief else rng.choice(free, 2, replace=False)
+    )
+    window = 1 if brief else random_window(shard, division, rng)
+    _, statistics = allocate_in_turn(shard, division, anchors, window, state.prior, True, rng)
     rows, whole = (
         shard.rows.take(division.steps, axis=0),
         family.log_marginal(state.statistics[[one]], state.prior),
@@ -98,9 +108,18 @@ def _split(state: State, shard: Shard, one: int, sampler: Sampler, rng: np.rando
         statistics = family.statistics(rows, division.sides, 2)
     pair = split_pair(state, division, sampler.prior.truncation, rng)
     gain = family.log_marginal(statistics, state.prior).sum() - whole[0] - log_proposal
-    if gain + log_urn_ratio(pair, state.concentrations, sampler.prior.truncation) > 0:
-        return apply_split(state, shard, division, pair, statistics, parameters)
+    # Stickiness learned from the unsplit path may be what the split refutes, so loose urns get a try too.
+    now = _log_urns(state, state.concentrations)
+    for concentrations in (state.concentrations, sampler.prior.loosened(state.concentrations)):
+        ratio = log_urn_ratio(pair, concentrations, sampler.prior.truncation)
+        if gain + ratio + min(_log_urns(state, concentrations) - now, 0.0) > 0:
+            state = state._replace(concentrations=concentrations)
+            return apply_split(state, shard, division, pair, statistics, parameters)
     return state
+
+
+def _log_urns(state: State, concentrations: Floats) -> float:
+    return log_transition_probability(state.counts, state.beta, concentrations[0], concentrations[2])
 
 
 def _merge_all(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator) -> State:

@@ -8,7 +8,7 @@ import numpy as np
 from hdphmm.arrays import Floats, Ints
 from hdphmm.compiled import kernel
 from hdphmm.models.emissions.family import Family, Statistics
-from hdphmm.samplers.allocation import Division, allocate_in_turn, divide
+from hdphmm.samplers.allocation import Division, allocate_in_turn, divide, random_window
 from hdphmm.samplers.shard import Shard
 from hdphmm.samplers.state import State
 from hdphmm.urns.rules import log_transition_probability, oracle_balls, oracle_new_balls
@@ -155,7 +155,8 @@ def _try_split(state: State, shard: Shard, truncation: float, rng: np.random.Gen
     anchors = np.cumsum([rng.integers(count), rng.integers(1, count)]) % count
     if division.fixed[anchors[1]] == 0:
         return state
-    log_proposal, statistics = allocate_in_turn(shard, division, anchors, state.prior, True, rng)
+    window = random_window(shard, division, rng)
+    log_proposal, statistics = allocate_in_turn(shard, division, anchors, window, state.prior, True, rng)
     pair = split_pair(state, division, truncation, rng)
     log_ratio, parameters = _log_evidence(shard.family, statistics, state, [one], rng)
     log_ratio += log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
@@ -182,7 +183,8 @@ def _try_merge(state: State, shard: Shard, truncation: float, rng: np.random.Gen
         return state
     division = divide(shard, one, other, states)
     anchors = np.array([rng.choice(np.flatnonzero(division.sides == side)) for side in (0, 1)])
-    if allocate_in_turn(shard, division, anchors, state.prior, False, rng)[0] > needed:
+    window = random_window(shard, division, rng)
+    if allocate_in_turn(shard, division, anchors, window, state.prior, False, rng)[0] > needed:
         return shard.drop_empty(apply_merge(state, shard, pair, statistics, parameters))
     return state
 

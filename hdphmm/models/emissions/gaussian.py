@@ -1,12 +1,13 @@
 """Gaussian and autoregressive emissions, as users ask for them."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hdphmm.arrays import Floats
 from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import positions
 from hdphmm.errors import ModelError
@@ -74,9 +75,14 @@ class Gaussian(Emission):
         groups = 1 if self.covariance == "full" else len(responses)
         shape = Shape(groups, 1 + len(covariates) + order * len(responses), len(responses) // groups)
         own = units.select(responses)
-        hyperprior, prior = build_prior(shape, own, self.mean, self.mean_weight, self.dof, self.scale)
+        settings = (shape, own, self.mean, self.mean_weight, self.dof, self.scale)
+        hyperprior, prior = build_prior(*settings)
         blur = own.blur.reshape(groups, -1) * (self.scale is None)
-        return LinearGaussian(columns, prior, shape, units, hyperprior, responses, covariates, order, blur)
+        family = LinearGaussian(columns, prior, shape, units, hyperprior, responses, covariates, order, blur)
+        if data is None or self.scale is not None or shape.regressors == 1:
+            return family
+        hyperprior, prior = build_prior(*settings, _pooled_coefficients(family, data))
+        return replace(family, hyperprior=hyperprior, prior=prior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,3 +112,11 @@ class AutoRegressive(Gaussian):
 
     def bind(self, data: Sequences | None) -> LinearGaussian:
         return self._bind(data, int(self.order))
+
+
+def _pooled_coefficients(family: LinearGaussian, data: Sequences) -> Floats:
+    """The coefficients of one regression over all the steps but wild ones, (groups, responses, regressors)."""
+    rows = family.encode(data)
+    wild = np.array(np.abs(rows).max(axis=1) > 20, np.int32)
+    parameters = family.estimate(family.statistics(rows, wild, 2)[:1], family.prior)
+    return family.regression(parameters)[0].reshape(family.shape.groups, family.shape.responses, -1)

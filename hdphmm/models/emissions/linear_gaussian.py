@@ -1,9 +1,9 @@
 """The one family behind Gaussian, autoregressive and regression emissions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,6 +38,9 @@ class LinearGaussian(Family):
     covariates: Ints
     order: int
     blur: Floats  # (groups, responses)
+
+    def weighted(self, weight: float) -> Self:
+        return replace(self, weight=weight, hyperprior=self.hyperprior.weighted(weight))
 
     @property
     def lags(self) -> int:

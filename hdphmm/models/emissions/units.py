@@ -9,46 +9,53 @@ from hdphmm.data import Sequences
 from hdphmm.errors import DataError
 
 _SAMPLE = 20_000
+LAGS = 2 ** np.arange(11)
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Robust summaries of each column, which one wild value cannot move. All have shape (columns,).
+    """Robust summaries of each column, which one wild value cannot move.
 
     centre, spread : rows hold (value − centre) / spread.
-    noise : the typical standard deviation from one step to the next, as a share of the spread.
+    variation : (columns, len(LAGS)) the standard deviation that the typical change over each lag suggests,
+        as a share of the spread. Changes of state are too rare to move it at short lags.
     blur : the standard deviation of the rounding error as a share of the spread, or 0 if it is slight.
     """
 
     centre: Floats
     spread: Floats
-    noise: Floats
+    variation: Floats
     blur: Floats
+
+    @property
+    def noise(self) -> Floats:
+        """A guess at the standard deviation within a state. Several lags serve states that alternate."""
+        return self.variation[:, :3].min(axis=1)
 
     @classmethod
     def plain(cls, columns: int) -> "Units":
         """Units that change nothing."""
-        return cls(np.zeros(columns), np.ones(columns), np.ones(columns), np.zeros(columns))
+        return cls(np.zeros(columns), np.ones(columns), np.ones((columns, len(LAGS))), np.zeros(columns))
 
     @classmethod
     def measure(cls, values: Floats) -> "Units":
         """The units of (steps, columns) values, from at most 20,000 evenly spaced steps of each column."""
-        return cls(*np.array([_measure_column(column) for column in values.T]).T.copy())
+        return cls(*map(np.array, zip(*map(_measure_column, values.T), strict=True)))
 
     def select(self, columns: Ints) -> "Units":
         """The units of some columns."""
-        return Units(self.centre[columns], self.spread[columns], self.noise[columns], self.blur[columns])
+        return Units(self.centre[columns], self.spread[columns], self.variation[columns], self.blur[columns])
 
     def standardise(self, values: Floats) -> Floats:
         """Values in these units."""
         return (values - self.centre) / self.spread
 
 
-def _measure_column(column: Floats) -> tuple[float, float, float, float]:
+def _measure_column(column: Floats) -> tuple[float, float, Floats, float]:
     column = column[~np.isnan(column)]
     if len(column) == 0 or column.min() == column.max():
         centre = column[0] if len(column) else 0.0
-        return centre, abs(centre) or 1.0, 1.0, 0.0
+        return centre, abs(centre) or 1.0, np.ones(len(LAGS)), 0.0
     stride = -(-len(column) // _SAMPLE)
     distinct = np.unique(np.append(column[::stride], [column.min(), column.max()]))
     # Interpolated quantiles would let a wild value leak into the spread of a short series.
@@ -56,13 +63,19 @@ def _measure_column(column: Floats) -> tuple[float, float, float, float]:
     if len(distinct) > 2:
         high, low = min(high, distinct[-2]), max(low, distinct[1])
     spread = (high - low if high > low else np.ptp(distinct)) / 2.563
-    changes = np.abs(np.diff(column))
-    changes = changes[changes > 0]
-    noise = np.quantile(changes[:: -(-len(changes) // _SAMPLE)], 0.5, method="lower") / 0.9539
+    variation = np.array([_typical_change(column, lag) or spread for lag in LAGS])
     resolution = np.diff(distinct).min()
-    coarse = resolution > noise / 8 and 2 * len(distinct) <= len(column)
+    coarse = resolution > variation[0] / 8 and 2 * len(distinct) <= len(column)
     blur = resolution / np.sqrt(12) if coarse else 0.0
-    return np.median(column[::stride]), spread, min(noise / spread, 1.0), blur / spread
+    return np.median(column[::stride]), spread, np.minimum(variation / spread, 1.0), blur / spread
+
+
+def _typical_change(column: Floats, lag: int) -> float:
+    """The standard deviation of white noise with the same median change over `lag`; 0 if nothing changes."""
+    stride = len(column) // 4_000 + 1
+    changes = np.abs(column[lag::stride] - column[:-lag:stride])
+    changes = np.sort(changes[changes > 0])
+    return float(changes[(len(changes) - 1) // 2]) / 0.9539 if len(changes) else 0.0
 
 
 def refuse_redundant_columns(data: Sequences, units: Units, jointly: bool) -> None:
