@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from hdphmm.samplers.shard import constrain
 
 _BLOCK = 2**17
 _LEAST_TRANSITION = 1e-30  # Draws can underflow to 0, and then new data could have no path at all.
+
+Beliefs = tuple[Floats, ...]
+"""For each model, the probabilities (sequences, K + 1) of its own states at one step of each sequence."""
 
 
 class FiniteModel(NamedTuple):
@@ -55,59 +59,129 @@ class Decoder:
             self, models=tuple(model._replace(labels=numbers[model.labels]) for model in self.models)
         )
 
-    def forward(
-        self,
-        model: FiniteModel,
-        rows: Floats,
-        first: Flags,
-        unseen: Floats,
-        known: Labels | None,
-        before: Floats,
-    ) -> tuple[Floats, Floats, Floats]:
-        """`filter_forward` over a block of rows, whose log-likelihoods in a new state are `unseen`."""
-        log_likelihood = self.family.log_likelihood(rows, model.parameters)
-        log_likelihood[:, len(model.labels) - 1] = unseen
-        constrain(log_likelihood, known)
-        return filter_forward(log_likelihood, first, model.transitions, np.zeros(len(rows)), 0.0, before)
+    def unweighted(self) -> "Decoder":
+        """The same draws, with likelihoods that are densities."""
+        return replace(self, family=self.family.weighted(1.0))
 
     def smooth_blocks(
         self, rows: Floats, first: Flags, known: Labels | None = None
     ) -> Iterator[tuple[slice, Floats]]:
         """Smoothed probabilities (n, labels) of each block of steps, from the last block to the first."""
-        blocks = [slice(start, start + _BLOCK) for start in range(0, len(rows), _BLOCK)]
-        unseen = np.concatenate([self.family.log_new_state(rows[block], self.prior) for block in blocks])
-
-        def forward(model: FiniteModel, block: slice, before: Floats) -> tuple[Floats, Floats, Floats]:
-            given = None if known is None else known[block]
-            return self.forward(model, rows[block], first[block.start :], unseen[block], given, before)
-
-        entries = [[np.zeros(len(model.parameters))] for model in self.models]
-        for model, own in zip(self.models, entries, strict=True):
-            for block in blocks[:-1]:
-                messages, sums, _ = forward(model, block, own[-1])
-                own.append(messages[-1] / sums[-1])
-        exits = [own[0].copy() for own in entries]
-        for block in reversed(blocks):
-            total = np.zeros((len(unseen[block]), self.labels))
-            for model, own, after in zip(self.models, entries, exits, strict=True):
-                messages = forward(model, block, own.pop())[0]
-                smooth_backward(messages, first[block.start :], model.transitions, after)
-                after[:] = messages[1]
-                add_by_label(total, messages[1:], model.labels)
-            yield block, total / len(self.models)
+        return Passes(self, rows, first, known).smoothed()
 
     def smooth(self, rows: Floats, first: Flags, known: Labels | None = None) -> Floats:
+        """`Passes.smooth` for sequences that start afresh."""
+        return Passes(self, rows, first, known).smooth()
+
+    def predict(self, rows: Floats, first: Flags, known: Labels | None = None) -> Labels:
+        """`Passes.predict` for sequences that start afresh."""
+        return Passes(self, rows, first, known).predict()
+
+
+class Filtered(NamedTuple):
+    """One model's forward pass over one block of steps. The arrays are those of `filter_forward`."""
+
+    block: slice
+    model: int
+    messages: Floats
+    sums: Floats
+    shifts: Floats
+
+    @property
+    def log_densities(self) -> Floats:
+        """Each step's log density given the steps before it, (n,)."""
+        return np.log(self.sums) + self.shifts
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    """Message passing over some steps under each of a decoder's models, a block at a time.
+
+    rows, first, known : as in `Shard`. before : what each sequence continues from, or None if they start afresh.
+    """
+
+    decoder: Decoder
+    rows: Floats
+    first: Flags
+    known: Labels | None = None
+    before: Beliefs | None = None
+
+    @cached_property
+    def _blocks(self) -> list[slice]:
+        steps = len(self.rows)
+        return [slice(start, min(start + _BLOCK, steps)) for start in range(0, steps, _BLOCK)]
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.flatnonzero(self.first)
+
+    @cached_property
+    def _unseen(self) -> Floats:
+        family, prior = self.decoder.family, self.decoder.prior
+        return np.concatenate([family.log_new_state(self.rows[block], prior) for block in self._blocks])
+
+    def _forward(self, block: slice, number: int, entry: Floats) -> Filtered:
+        model = self.decoder.models[number]
+        states = len(model.labels)
+        log_likelihood = self.decoder.family.log_likelihood(self.rows[block], model.parameters)
+        log_likelihood[:, states - 1] = self._unseen[block]
+        constrain(log_likelihood, None if self.known is None else self.known[block])
+        if self.before is not None:
+            # The forward pass weighs a first step by beta. This swaps that for the sequence's own prediction.
+            own = slice(*np.searchsorted(self._starts, [block.start, block.stop]))
+            odds = self.before[number][own] @ model.transitions[:-1, :states] / model.transitions[-1, :states]
+            log_likelihood[self._starts[own] - block.start, :states] += np.log(odds)
+        first, slices = self.first[block.start :], np.zeros(len(log_likelihood))
+        passed = filter_forward(log_likelihood, first, model.transitions, slices, 0.0, entry)
+        return Filtered(block, number, *passed)
+
+    def filtered(self, blocks: list[slice] | None = None) -> Iterator[Filtered]:
+        """The forward pass of every model over the first block, then over the second, and so on."""
+        entries = [np.zeros(len(model.parameters)) for model in self.decoder.models]
+        for block in self._blocks if blocks is None else blocks:
+            for number, entry in enumerate(entries):
+                part = self._forward(block, number, entry)
+                entries[number] = part.messages[-1] / part.sums[-1]
+                yield part
+
+    def smoothed(self) -> Iterator[tuple[slice, Floats]]:
+        """Smoothed probabilities (n, labels) of each block of steps, from the last block to the first."""
+        models = self.decoder.models
+        entries = [[np.zeros(len(model.parameters))] for model in models]
+        exits = [own[0].copy() for own in entries]
+        for part in self.filtered(self._blocks[:-1]):
+            entries[part.model].append(part.messages[-1] / part.sums[-1])
+        for block in reversed(self._blocks):
+            total = np.zeros((block.stop - block.start, self.decoder.labels))
+            for number, (model, after) in enumerate(zip(models, exits, strict=True)):
+                messages = self._forward(block, number, entries[number].pop()).messages
+                smooth_backward(messages, self.first[block.start :], model.transitions, after)
+                after[:] = messages[1]
+                add_by_label(total, messages[1:], model.labels)
+            yield block, total / len(models)
+
+    def smooth(self) -> Floats:
         """Each step's state probabilities given its whole sequence, (T, labels)."""
-        result = np.empty((len(rows), self.labels))
-        for block, probabilities in self.smooth_blocks(rows, first, known):
+        result = np.empty((len(self.rows), self.decoder.labels))
+        for block, probabilities in self.smoothed():
             result[block] = probabilities
         return result
 
-    def predict(self, rows: Floats, first: Flags, known: Labels | None = None) -> Labels:
+    def predict(self) -> Labels:
         """Each step's most probable state, (T,)."""
-        result = np.empty(len(rows), np.int32)
-        for block, probabilities in self.smooth_blocks(rows, first, known):
+        result = np.empty(len(self.rows), np.int32)
+        for block, probabilities in self.smoothed():
             result[block] = probabilities.argmax(axis=1)
+        return result
+
+    def ends(self) -> Beliefs:
+        """Each model's state probabilities at the last step of each sequence."""
+        lasts = self._starts[1:] - 1
+        result = tuple(np.empty((len(lasts), len(model.labels))) for model in self.decoder.models)
+        for block, number, messages, sums, _ in self.filtered():
+            own = slice(*np.searchsorted(lasts, [block.start, block.stop]))
+            steps = lasts[own] - block.start
+            result[number][own] = messages[steps + 1, : result[number].shape[1]] / sums[steps, None]
         return result
 
 

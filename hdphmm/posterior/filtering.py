@@ -1,0 +1,101 @@
+"""What the forward pass alone gives: filtered probabilities and predictive densities, with no look-ahead."""
+
+import math
+
+import numpy as np
+
+from hdphmm.arrays import Flags, Floats, Ints
+from hdphmm.compiled import kernel
+from hdphmm.errors import ModelError
+from hdphmm.options import require_count
+from hdphmm.posterior.decoding import Decoder, Passes, add_by_label, finite_model
+from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
+from hdphmm.samplers.run import Run
+
+_USUAL_VALUES, _MOST_VALUES = 2**24, 2**29
+
+
+def filter_probabilities(passes: Passes) -> Floats:
+    """Each step's state probabilities given the steps up to it, (T, labels): the mean of the draws' filters."""
+    models, result = passes.decoder.models, np.zeros((len(passes.rows), passes.decoder.labels))
+    for block, number, messages, sums, _ in passes.filtered():
+        add_by_label(result[block], messages[1:] / (len(models) * sums[:, None]), models[number].labels)
+    return result
+
+
+def log_predictive_densities(passes: Passes) -> Floats:
+    """Each step's log density given the steps before it in its sequence, (T,).
+
+    Over a sequence they add up to the log of the mean of the draws' densities of the whole sequence.
+    """
+    models, result = len(passes.decoder.models), np.empty(len(passes.rows))
+    log_weights, densities = np.zeros(models), []
+    for part in passes.filtered():
+        densities.append(part.log_densities)
+        if len(densities) == models:
+            result[part.block] = _mix(np.column_stack(densities), passes.first[part.block], log_weights)
+            densities.clear()
+    return result
+
+
+@kernel
+def _mix(log_densities: Floats, first: Flags, log_weights: Floats) -> Floats:
+    """Average (n, models) densities, weighting each model by how well it has predicted the sequence so far."""
+    steps, models = log_densities.shape
+    result = np.empty(steps)
+    for step in range(steps):
+        top, total = -np.inf, 0.0
+        for model in range(models):
+            weight = -math.log(models) if first[step] else log_weights[model]
+            log_weights[model] = weight + log_densities[step, model]
+            top = max(top, log_weights[model])
+        for model in range(models):
+            total += math.exp(log_weights[model] - top)
+        log_total = math.log(total)
+        for model in range(models):
+            log_weights[model] = (log_weights[model] - top) - log_total
+        result[step] = top + log_total
+    return result
+
+
+def affordable_draws(draws: int | None, usual: int, values: int, least: int = 1) -> int:
+    """How many draws of `values` numbers each to make: `draws`, or else up to `usual`, within 128 MB."""
+    require_count(1, draws=draws)
+    count = max(least, min(usual, _USUAL_VALUES // values)) if draws is None else int(draws)
+    if count > 1 and count * values > _MOST_VALUES:
+        raise ModelError(
+            f"{count:,} draws of {values:,} values each would take {count * values / 2**27:,.0f} GB, and the "
+            f"limit is {_MOST_VALUES // 2**27} GB. Pass draws={max(_MOST_VALUES // values, 1)} or fewer."
+        )
+    return count
+
+
+def chosen_draws(run: Run, draws: int | None, values: int) -> Ints:
+    """Evenly spaced places in `LabelledDraws.draws`, (chain, draw): at most `draws` of each chain's.
+
+    By default, as many as fit in 128 MB at `values` numbers each. The first row times `run.stride` gives the
+    draws' numbers in the traces.
+    """
+    chains, stored = len(run.chains), len(run.chains[0].stored)
+    require_count(1, draws=draws)
+    count = affordable_draws(draws and min(draws, stored), stored, chains * values)
+    return evenly_spaced(stored, count) + stored * np.arange(chains)[:, None]
+
+
+def pointwise_log_likelihood(labelled: LabelledDraws, draws: int | None = None) -> Floats:
+    """log p(step | earlier steps, draw) of the training data, unweighted, (chain, draw, step).
+
+    The path is summed out, and a missing step has 0. The draws are those of `chosen_draws`.
+    """
+    problem, alpha, kappa = labelled.run.problem.weighted(1.0), *map(labelled.traced, ("alpha", "kappa"))
+    chosen = chosen_draws(labelled.run, draws, len(problem.data))
+    picked = [labelled.draws[i] for i in chosen.flat]
+    models = tuple(
+        finite_model(draw, np.zeros(len(draw.parameters), np.int64), 0, alpha[i], kappa[i])
+        for i, draw in zip(chosen.flat, picked, strict=True)
+    )
+    decoder = Decoder(problem.family, models, np.mean([draw.prior for draw in picked], axis=0), 1)
+    result = np.empty((chosen.size, len(problem.data)))
+    for part in Passes(decoder, problem.rows, problem.first).filtered():
+        result[part.model, part.block] = part.log_densities
+    return result.reshape(*chosen.shape, -1)
