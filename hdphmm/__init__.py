@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hdphmm.models.emissions import AutoRegressive as AutoRegressive
     from hdphmm.models.emissions import Categorical as Categorical
     from hdphmm.models.emissions import Gaussian as Gaussian
+    from hdphmm.models.emissions import Mixture as Mixture
     from hdphmm.models.emissions import Poisson as Poisson
     from hdphmm.models.hyperpriors import Gamma as Gamma
     from hdphmm.models.hyperpriors import LogNormal as LogNormal
@@ -33,6 +34,7 @@ _HOMES = {
     "HDPHMM": "model",
     "HDPHMMError": "errors",
     "LogNormal": "models.hyperpriors",
+    "Mixture": "models.emissions",
     "ModelError": "errors",
     "Poisson": "models.emissions",
     "Posterior": "posterior.result",

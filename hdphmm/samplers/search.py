@@ -34,7 +34,7 @@ def search(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generato
             seeds = seed_states(state, shard, max(12, state.n_states), rng)
             state = _refit(state, shard, sampler, rng, seeds[rng.permutation(len(seeds))[:room]])
         state = _merge_all(_refit(state, shard, sampler, rng), shard, sampler, rng)
-        state = _refit(state, shard, sampler, rng)
+        state = _regroup(_refit(state, shard, sampler, rng), shard, rng)
         for one in range(state.n_states):
             for attempt in range(max(2, 6 // state.n_states)):
                 state = _split(state, shard, one, attempt % 2 == 1, sampler, rng)
@@ -79,6 +79,15 @@ def _refit(
         sampler.prior, state.counts, state.beta, state.concentrations, rng
     )
     return state._replace(parameters=parameters, prior=prior, beta=beta, concentrations=concentrations)
+
+
+def _regroup(state: State, shard: Shard, rng: np.random.Generator) -> State:
+    """Let the family rearrange its latent variables."""
+    if not shard.family.latent:
+        return state
+    shard.family.regroup(shard.rows, shard.path, state.prior, rng)
+    statistics = shard.tally(state.n_states)[1]
+    return state._replace(statistics=statistics, parameters=shard.family.estimate(statistics, state.prior))
 
 
 def _split(

@@ -3,6 +3,7 @@
 from hdphmm.models.emissions.categorical import Categorical
 from hdphmm.models.emissions.family import Emission, Family
 from hdphmm.models.emissions.gaussian import AutoRegressive, Gaussian
+from hdphmm.models.emissions.mixture import Mixture
 from hdphmm.models.emissions.poisson import Poisson
 
-__all__ = ["AutoRegressive", "Categorical", "Emission", "Family", "Gaussian", "Poisson"]
+__all__ = ["AutoRegressive", "Categorical", "Emission", "Family", "Gaussian", "Mixture", "Poisson"]

@@ -114,7 +114,7 @@ class CategoricalFamily(Family):
     def draw(
         self, statistics: Floats, prior: Floats, rng: np.random.Generator, current: Floats | None = None
     ) -> Floats:
-        return _draw_log_probabilities(prior + self.weight * statistics, rng)
+        return draw_log_probabilities(prior + self.weight * statistics, rng)
 
     def estimate(self, statistics: Floats, prior: Floats) -> Floats:
         posterior = prior + self.weight * statistics
@@ -163,7 +163,8 @@ def _count_symbols(rows: Floats, labels: Labels, states: int, symbols: int) -> F
 
 
 @kernel
-def _draw_log_probabilities(posterior: Floats, rng: np.random.Generator) -> Floats:
+def draw_log_probabilities(posterior: Floats, rng: np.random.Generator) -> Floats:
+    """Replace each row of concentrations with the logs of a Dirichlet variate."""
     for state in range(len(posterior)):
         log_dirichlet_in_place(posterior[state], rng)
     return posterior

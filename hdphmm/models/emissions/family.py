@@ -127,6 +127,10 @@ class Family(ABC):
         """The statistics of pairs of states that warm-up merges. A family may rename its latents."""
         return first + second
 
+    def regroup(self, rows: Floats, path: Labels, prior: Floats, rng: np.random.Generator) -> None:
+        """For warm-up: change the rows' latent variables in place, by leaps that `augment` would not make."""
+        return None
+
     def residuals(self, rows: Floats, path: Labels, parameters: Floats) -> Floats | None:
         """Residuals (n, any) of unit scale, NaN where missing, for the weight rule. None keeps it at 1."""
         return None

@@ -19,7 +19,51 @@ from hdphmm.models.emissions.units import Units, refuse_redundant_columns
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian(Emission):
+class GaussianSettings(Emission):
+    """What all emissions built on Gaussians share. `Gaussian` describes the settings."""
+
+    _: KW_ONLY
+    covariance: Literal["full", "diagonal"] = "full"
+    mean: ArrayLike | None = None
+    mean_weight: float | None = None
+    dof: float | None = None
+    scale: ArrayLike | None = None
+
+    def __post_init__(self) -> None:
+        if self.covariance not in ("full", "diagonal"):
+            raise ModelError(f"covariance must be 'full' or 'diagonal', not {self.covariance!r}.")
+
+    def linear_gaussian(
+        self, data: Sequences | None, given: Sequence[Hashable] = (), order: int = 0
+    ) -> LinearGaussian:
+        """The family that regresses on the columns `given`, and on `order` earlier steps."""
+        if data is None:
+            size = max(len(np.atleast_1d(np.asarray(value))) for value in (self.mean, self.scale))
+            columns, units = tuple(Column(position) for position in range(size)), Units.plain(size)
+        else:
+            require_numbers(data, f"{type(self).__name__}()")
+            columns, units = data.columns, Units.measure(data.values)
+            if self.scale is None:
+                refuse_redundant_columns(data, units, jointly=self.covariance == "full")
+        covariates = np.array(positions(given, [column.name for column in columns]), np.int64)
+        responses = np.setdiff1d(np.arange(len(columns)), covariates)
+        if len(responses) == 0:
+            raise ModelError("Every column is a covariate, which leaves none to model.")
+        groups = 1 if self.covariance == "full" else len(responses)
+        shape = Shape(groups, 1 + len(covariates) + order * len(responses), len(responses) // groups)
+        own = units.select(responses)
+        settings = (shape, own, self.mean, self.mean_weight, self.dof, self.scale)
+        hyperprior, prior = build_prior(*settings)
+        blur = own.blur.reshape(groups, -1) * (self.scale is None)
+        family = LinearGaussian(columns, prior, shape, units, hyperprior, responses, covariates, order, blur)
+        if data is None or self.scale is not None or shape.regressors == 1:
+            return family
+        hyperprior, prior = build_prior(*settings, _pooled_coefficients(family, data))
+        return replace(family, hyperprior=hyperprior, prior=prior)
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(GaussianSettings):
     """Gaussian emissions, with a mean and a covariance per state.
 
     The prior is covariance ~ inverse-Wishart(dof, scale) and mean ~ Normal(mean, covariance / mean_weight),
@@ -43,46 +87,15 @@ class Gaussian(Emission):
     """
 
     _: KW_ONLY
-    covariance: Literal["full", "diagonal"] = "full"
-    mean: ArrayLike | None = None
-    mean_weight: float | None = None
-    dof: float | None = None
-    scale: ArrayLike | None = None
     covariates: Sequence[Hashable] = ()
 
     def __post_init__(self) -> None:
-        if self.covariance not in ("full", "diagonal"):
-            raise ModelError(f"covariance must be 'full' or 'diagonal', not {self.covariance!r}.")
+        super().__post_init__()
         if isinstance(self.covariates, str):
             object.__setattr__(self, "covariates", (self.covariates,))
 
     def bind(self, data: Sequences | None) -> LinearGaussian:
-        return self._bind(data, 0)
-
-    def _bind(self, data: Sequences | None, order: int) -> LinearGaussian:
-        if data is None:
-            size = max(len(np.atleast_1d(np.asarray(value))) for value in (self.mean, self.scale))
-            columns, units = tuple(Column(position) for position in range(size)), Units.plain(size)
-        else:
-            require_numbers(data, f"{type(self).__name__}()")
-            columns, units = data.columns, Units.measure(data.values)
-            if self.scale is None:
-                refuse_redundant_columns(data, units, jointly=self.covariance == "full")
-        covariates = np.array(positions(self.covariates, [column.name for column in columns]), np.int64)
-        responses = np.setdiff1d(np.arange(len(columns)), covariates)
-        if len(responses) == 0:
-            raise ModelError("Every column is a covariate, which leaves none to model.")
-        groups = 1 if self.covariance == "full" else len(responses)
-        shape = Shape(groups, 1 + len(covariates) + order * len(responses), len(responses) // groups)
-        own = units.select(responses)
-        settings = (shape, own, self.mean, self.mean_weight, self.dof, self.scale)
-        hyperprior, prior = build_prior(*settings)
-        blur = own.blur.reshape(groups, -1) * (self.scale is None)
-        family = LinearGaussian(columns, prior, shape, units, hyperprior, responses, covariates, order, blur)
-        if data is None or self.scale is not None or shape.regressors == 1:
-            return family
-        hyperprior, prior = build_prior(*settings, _pooled_coefficients(family, data))
-        return replace(family, hyperprior=hyperprior, prior=prior)
+        return self.linear_gaussian(data, self.covariates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +124,7 @@ class AutoRegressive(Gaussian):
             raise ModelError(f"order must be a whole number of at least 1, not {self.order!r}.")
 
     def bind(self, data: Sequences | None) -> LinearGaussian:
-        return self._bind(data, int(self.order))
+        return self.linear_gaussian(data, self.covariates, int(self.order))
 
 
 def _pooled_coefficients(family: LinearGaussian, data: Sequences) -> Floats:

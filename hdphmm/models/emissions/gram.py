@@ -28,6 +28,11 @@ class Shape(NamedTuple):
     regressors: int
     responses: int
 
+    @property
+    def width(self) -> int:
+        """The entries of one group in a row."""
+        return 1 + self.regressors + self.responses
+
 
 @kernel
 def gram_statistics(rows: Floats, labels: Labels, states: int, groups: int) -> Floats:

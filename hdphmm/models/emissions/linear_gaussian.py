@@ -84,6 +84,17 @@ class LinearGaussian(Family):
             )
         return values
 
+    def observed(self, rows: Floats) -> Floats:
+        """The number of responses that count in each row's likelihood, (n,)."""
+        return (
+            rows.reshape(len(rows), self.shape.groups, self.shape.width)[..., 0].sum(1) * self.shape.responses
+        )
+
+    def points(self, rows: Floats) -> Floats:
+        """The standardised responses, (n, d)."""
+        cells = rows.reshape(len(rows), self.shape.groups, self.shape.width)
+        return cells[..., 1 + self.shape.regressors :].reshape(len(rows), len(self.responses))
+
     def statistics(self, rows: Floats, labels: Labels, states: int) -> Floats:
         result = gram.gram_statistics(rows, labels, states, self.shape.groups)
         if self.rounded:
@@ -164,13 +175,16 @@ class LinearGaussian(Family):
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
         coefficients, factors = self.regression(parameters)
+        return self.name_moments(coefficients, factors @ factors.mT)
+
+    def name_moments(self, coefficients: Floats, covariances: Floats) -> dict[str, Floats]:
+        """Standardised coefficients (K, d, regressors) and covariances (K, d, d), named and in the user's units."""
         centre, spread = self.units.centre, self.units.spread
         inputs = np.concatenate([self.covariates, np.tile(self.responses, self.order)])
         slopes = coefficients[..., 1:] * spread[self.responses, None] / spread[inputs]
         levels = (
             centre[self.responses] + spread[self.responses] * coefficients[..., 0] - slopes @ centre[inputs]
         )
-        covariances = factors @ factors.mT
         deviations = np.sqrt(np.einsum("kii->ki", covariances))
         modelled = tuple(self.columns[column] for column in self.responses)
         slots, size = range(len(modelled)), len(modelled)
