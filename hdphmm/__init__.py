@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hdphmm.models.hyperpriors import Gamma as Gamma
     from hdphmm.models.hyperpriors import LogNormal as LogNormal
     from hdphmm.posterior.result import Posterior as Posterior
+    from hdphmm.posterior.result import load as load
 
 __version__ = "0.1.0"
 
@@ -38,6 +39,7 @@ _HOMES = {
     "ModelError": "errors",
     "Poisson": "models.emissions",
     "Posterior": "posterior.result",
+    "load": "posterior.result",
 }
 _SUBPACKAGES = ("data", "numpyro", "urns")
 __all__ = list(_HOMES)

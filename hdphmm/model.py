@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -16,10 +16,13 @@ from hdphmm.models.hyperpriors import Hyperprior
 from hdphmm.models.simulation import Simulation, decode, simulate_prior
 from hdphmm.models.transitions import TransitionPrior
 from hdphmm.options import as_labelling, require_count, seed_sequence
+from hdphmm.posterior.convergence import screen
+from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.result import Posterior
+from hdphmm.posterior.resuming import carry_out
+from hdphmm.posterior.storage import FilePath
 from hdphmm.samplers.beam import default_cap
 from hdphmm.samplers.run import Problem
-from hdphmm.samplers.runner import Runner
 from hdphmm.samplers.split_merge import default_rate
 from hdphmm.samplers.sticks import MOST_STATES
 from hdphmm.samplers.sweep import Sampler, SamplerName
@@ -95,6 +98,7 @@ class HDPHMM:
         truncation: int | None = None,
         slice_cap: float | None = None,
         workers: int | None = None,
+        checkpoint: FilePath | None = None,
         lengths: Any = None,
         sequence: Hashable = None,
         time: Hashable = None,
@@ -132,6 +136,9 @@ class HDPHMM:
             The beam sampler's cap on its slices. 1 gives the textbook sampler, which mixes far more slowly.
         workers : int, optional
             Threads. By default one per core, or just one for small data.
+        checkpoint : path, optional
+            A file that the fit keeps up to date. After a crash, the same call continues from it, and so does
+            `hdphmm.load(path).resume()`. A file that holds anything else is refused.
         lengths, sequence, time, columns
             How to read `data`: see `hdphmm.data.as_sequences`.
         """
@@ -148,9 +155,10 @@ class HDPHMM:
             .weighted(1.0 if automatic else float(self.likelihood_weight))
         )
         problem = Problem(sequences, family, kernel, *constraint)
-        with Runner(problem, chains, warmup + draws * thin, workers, progress) as runner:
-            run = runner.warm_up(problem, chains, warmup, start, automatic, seed_sequence(seed))
-            return Posterior(runner.sample(replace(run, thin=thin), draws))
+        plan = Plan(problem, chains, warmup, draws, thin, seed_sequence(seed).entropy, start, automatic)
+        run, plan = carry_out(plan, None, checkpoint, workers, progress, any_seed=seed is None)
+        screen(run)
+        return Posterior(run, plan)
 
     def simulate(self, n: int, seed: Seed = None) -> Simulation:
         """Draw one series of `n` steps from the prior. Emission settings that are left out have unit scale.

@@ -29,6 +29,7 @@ class LabelledDraws:
 
     @cached_property
     def draws(self) -> tuple[Draw, ...]:
+        self.run.require_draws()
         return tuple(draw for chain in self.run.chains for draw in chain.stored)
 
     def traced(self, name: str) -> Floats:

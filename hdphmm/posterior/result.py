@@ -1,7 +1,7 @@
 """The result of a fit. Its methods are thin: each job has its own module."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +10,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hdphmm.arrays import Ints
-from hdphmm.posterior import tables
+from hdphmm.options import require_count
+from hdphmm.posterior import display, storage, tables
+from hdphmm.posterior.convergence import screen
+from hdphmm.posterior.diagnosis import Diagnosis, diagnose
 from hdphmm.posterior.filtering import filter_probabilities, log_predictive_densities
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.new_data import Training, by_state
 from hdphmm.posterior.online import OnlineFilter
+from hdphmm.posterior.plan import Plan
+from hdphmm.posterior.resuming import carry_out
+from hdphmm.posterior.storage import FilePath
 from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import Run
 
@@ -31,6 +37,13 @@ class Posterior:
     """
 
     run: Run
+    plan: Plan | None = None
+
+    def __repr__(self) -> str:
+        return display.as_text(self.run)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self.labelled)
 
     @cached_property
     def labelled(self) -> LabelledDraws:
@@ -129,7 +142,7 @@ class Posterior:
         Each is a posterior median, followed by the ends of a central interval of probability `level`.
         `presence` is the share of draws that have the state.
         """
-        return tables.state_table(self.labelled, level)
+        return display.Summary.of(tables.state_table(self.labelled, level), self.likelihood_weight)
 
     def plot(self, columns: Any = None, sequence: Hashable = None, steps: slice | None = None) -> "Figure":
         """Draw the series coloured by state, above each step's state probabilities.
@@ -146,3 +159,71 @@ class Posterior:
         from hdphmm.posterior.plots_series import series_figure
 
         return series_figure(self.labelled, columns, sequence, steps)
+
+    def plot_n_states(self) -> "Figure":
+        """Draw the posterior of the number of states, and each chain's trace of it."""
+        from hdphmm.posterior.plots_states import count_figure
+
+        return count_figure(self.labelled)
+
+    def plot_transitions(self) -> "Figure":
+        """Draw the matrix of transition probabilities between the states of `states`."""
+        from hdphmm.posterior.plots_states import transition_figure
+
+        return transition_figure(self.labelled)
+
+    def plot_dwell(self, level: float = 0.9) -> "Figure":
+        """Draw each state's expected dwell time with a central interval, and the lengths of its segments."""
+        from hdphmm.posterior.plots_states import dwell_figure
+
+        return dwell_figure(self.labelled, level)
+
+    def diagnose(self) -> Diagnosis:
+        """Whether the chains have converged, and what to do next. Print the result, or test its `ok`."""
+        return diagnose(self.run)
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write everything, the data included, to one netCDF file that `hdphmm.load` reads.
+
+        An earlier saved result is replaced. Any other file, or another fit's checkpoint, needs `overwrite`.
+        """
+        storage.save(self.run, self.plan or Plan.behind(self.run), storage.as_path(path), overwrite)
+
+    def resume(
+        self,
+        draws: int | None = None,
+        *,
+        checkpoint: FilePath | None = None,
+        workers: int | None = None,
+        progress: bool = True,
+    ) -> "Posterior":
+        """A new posterior with `draws` more draws per chain; by default, with those that the fit still lacks.
+
+        They are the draws that one uninterrupted fit would have made. The keywords are those of `HDPHMM.fit`.
+        """
+        require_count(1, draws=draws, workers=workers)
+        plan = self.plan or Plan.behind(self.run)
+        if draws is not None:
+            plan = replace(plan, draws=self.run.draws + draws)
+        run, plan = carry_out(plan, self.run, checkpoint, workers, progress)
+        screen(run)
+        return Posterior(run, plan)
+
+
+def load(path: FilePath, /, **functions: Any) -> Posterior:
+    """Read a posterior that `Posterior.save` wrote, or a checkpoint. Nothing in the file is run as code.
+
+    `functions` gives again what a file cannot hold: a hyperprior that is a function or a distribution object
+    (`alpha=`, `gamma=`, `kappa=`), or a NumPyro model (`model=`). Whatever does not need them works without.
+
+    Examples
+    --------
+    >>> import hdphmm, tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = f"{folder.name}/fit.nc"
+    >>> hdphmm.HDPHMM().fit([0.1, 0.3, 9.2, 9.0], draws=5, seed=0, progress=False).save(path)
+    >>> load(path).resume(draws=10, progress=False).n_states.shape
+    (4, 15)
+    >>> folder.cleanup()
+    """
+    return Posterior(*storage.load(storage.as_path(path), functions))

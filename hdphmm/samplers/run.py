@@ -8,6 +8,7 @@ import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Labels
 from hdphmm.data import Sequences
+from hdphmm.errors import ModelError
 from hdphmm.models.emissions.family import Family
 from hdphmm.samplers.paths import first_steps
 from hdphmm.samplers.shard import BLOCK, Shard
@@ -83,19 +84,29 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Chains with equally many draws. A draw is kept every `thin` sweeps, and stored whole every `stride` draws."""
+    """Chains with equally many draws. A draw is kept every `thin` sweeps, and stored whole every `stride` draws.
+
+    unsettled : the warm-up sweeps still to come. Before its search has ended, a run has no chains.
+    """
 
     problem: Problem
     chains: tuple[Chain, ...]
     thin: int = 1
     stride: int = 1
+    unsettled: int = 0
 
     @property
     def draws(self) -> int:
-        return len(self.chains[0].trace)
+        return len(self.chains[0].trace) if self.chains else 0
+
+    def require_draws(self) -> None:
+        """Refuse a run that has none, such as the checkpoint of a fit that was killed during warm-up."""
+        if self.draws == 0:
+            raise ModelError("This fit stopped before its first draw. Finish it with post = post.resume().")
 
     def traced(self, name: str) -> Floats:
         """One of `TRACED`, (chain, draw)."""
+        self.require_draws()
         return np.stack([chain.trace[:, TRACED.index(name)] for chain in self.chains])
 
     def within_budget(self) -> "Run":

@@ -56,6 +56,7 @@ class Runner:
         init: Labels | None,
         automatic: bool,
         seed: np.random.SeedSequence,
+        after_round: Callable[[Run], None] | None = None,
     ) -> Run:
         """Choose the weight if `automatic`, search for the states unless `init` is given, and discard some sweeps."""
         pilot, *seeds = seed.spawn(chains + 1)
@@ -64,10 +65,14 @@ class Runner:
             problem = problem.weighted(choose_weight(problem, pilot, self._map_blocks))
         searched = init is None and warmup > 0
         started = self._each(lambda own: start_chain(problem, init, searched, own, self._map_blocks), seeds)
-        run = Run(problem, started)
+        return self.settle(Run(problem, started, unsettled=warmup), after_round)
+
+    def settle(self, run: Run, after_round: Callable[[Run], None] | None = None) -> Run:
+        """Make and discard the run's remaining warm-up sweeps."""
         self._bar.set_description("warming up", refresh=False)
-        for run in self._rounds(run, warmup, keep=False):  # noqa: B007, B020
-            pass
+        for run in self._rounds(run, run.unsettled, keep=False):  # noqa: B020
+            if after_round is not None:
+                after_round(run)
         return run
 
     def sample(self, run: Run, draws: int, after_round: Callable[[Run], None] | None = None) -> Run:
@@ -83,7 +88,7 @@ class Runner:
             message = (
                 f"Interrupted: the result has {run.draws} draws per chain. Its resume() continues from there."
             )
-            warnings.warn(message, FitWarning, stacklevel=3)
+            warnings.warn(message, FitWarning, stacklevel=4)
         return run
 
     def _rounds(self, run: Run, draws: int, keep: bool) -> Iterator[Run]:
@@ -99,7 +104,7 @@ class Runner:
     def _round(self, run: Run, draws: int, keep: bool) -> Run:
         settings = (draws, run.thin, run.stride if keep else None, self._map_blocks)
         chains = self._each(lambda chain: advance_chain(run.problem, chain, *settings), run.chains)
-        return replace(run, chains=chains).within_budget()
+        return replace(run, chains=chains, unsettled=0 if keep else run.unsettled - draws).within_budget()
 
     def _each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> tuple[Any, ...]:
         return tuple((map if self._chains is None else self._chains.map)(function, items))

@@ -1,0 +1,176 @@
+"""A verdict on convergence, in plain words."""
+
+import html
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdphmm.posterior import convergence
+from hdphmm.posterior.arviz_compat import measure_with_arviz
+from hdphmm.posterior.convergence import LEAST_DRAWS, LEAST_ESS, MOST_RHAT, Agreement, Mixing
+from hdphmm.posterior.display import count, wrap
+from hdphmm.samplers.run import TRACED, Run
+
+_PRECISE_RHAT, _PRECISE_ESS = 1.01, 400  # What Vehtari et al. (2021) ask of figures that are to be reported.
+_WORDS = {
+    "n_states": "the number of states",
+    "n_switches": "the number of switches",
+    "log_joint": "the log joint density",
+    "largest_share": "the largest state's share",
+    "smallest_share": "the smallest state's share",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """Whether the chains have converged. Printing it gives the verdict and the table.
+
+    Attributes
+    ----------
+    ok : bool
+        Whether every check could be made, and passed.
+    problems, advice : tuple of str
+        What failed, and what to do next.
+    table : DataFrame
+        A row per quantity that does not depend on the labels: its `mean`, ArviZ's `r_hat` and `ess_bulk`, and
+        a `status`. "ok" and "constant" (one value in every draw of every chain) pass. "stuck" (constant in each
+        chain, at different values), "disagrees", "slow", "too few draws" and "undefined" fail.
+    agreement : DataFrame
+        Chain × chain: the share of steps on which sampled paths agree once their labels are matched. The
+        diagonal compares draws of one chain, and so shows the posterior's own uncertainty.
+    """
+
+    problems: tuple[str, ...]
+    advice: tuple[str, ...]
+    table: pd.DataFrame
+    agreement: pd.DataFrame
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def verdict(self) -> str:
+        """The findings and the advice, as text."""
+        return "\n".join(map(wrap, self._paragraphs()))
+
+    def _paragraphs(self) -> list[str]:
+        head = "Converged: the chains pass every check." if self.ok else "Not shown to have converged."
+        lines = [head, *(f"- {problem}" for problem in self.problems)]
+        shares = self.agreement.to_numpy()
+        if len(shares) > 1:
+            between, within = shares[np.triu_indices(len(shares), 1)].mean(), np.diag(shares).mean()
+            lines.append(
+                f"Segmentations agree on {between:.1%} of steps between chains, and {within:.1%} within a chain."
+            )
+        return [*lines, "What to do next:", *(f"- {step}" for step in self.advice)]
+
+    def __repr__(self) -> str:
+        return f"{self.verdict}\n\n{self.table.to_string(**_FORMAT)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{'<br>'.join(map(html.escape, self._paragraphs()))}</p>{self.table.to_html(**_FORMAT)}"
+
+
+_FORMAT: dict[str, Any] = {
+    "na_rep": "–",
+    "formatters": {"mean": "{:.6g}".format, "r_hat": "{:.3f}".format, "ess_bulk": "{:.0f}".format},
+}
+
+
+def diagnose(run: Run) -> Diagnosis:
+    """See `Posterior.diagnose`."""
+    mixing = {name: convergence.judge(run.traced(name), measure_with_arviz) for name in TRACED}
+    table = pd.DataFrame(mixing.values(), pd.Index(TRACED, name="quantity")).rename(
+        columns={"ess": "ess_bulk"}
+    )
+    table.insert(0, "mean", [run.traced(name).mean() for name in TRACED])
+    agreement = convergence.compare_segmentations(run)
+    apart = agreement.furthest() if run.draws >= LEAST_DRAWS else None
+    problems = _problems(run, mixing, agreement, apart)
+    chains = pd.RangeIndex(len(run.chains), name="chain")
+    advice = _advice(run, mixing, apart is not None) if problems else _advice_when_converged(run, mixing)
+    return Diagnosis(tuple(problems), tuple(advice), table, pd.DataFrame(agreement.mean, chains, chains))
+
+
+def _having(mixing: dict[str, Mixing], status: str) -> dict[str, Mixing]:
+    return {_WORDS.get(name, name): own for name, own in mixing.items() if own.status == status}
+
+
+def _problems(
+    run: Run, mixing: dict[str, Mixing], agreement: Agreement, apart: tuple[int, int] | None
+) -> list[str]:
+    problems = []
+    if len(run.chains) == 1:
+        problems.append("There is one chain, which cannot show whether other starts find other states.")
+    if run.draws < LEAST_DRAWS:
+        problems.append(f"{count(run.draws, 'draw')} per chain are too few to judge.")
+    if apart:
+        problems.append(
+            f"The chains found different segmentations: chains {apart[0]} and {apart[1]} agree on "
+            f"{agreement.mean[apart]:.0%} of steps, against {np.diag(agreement.mean)[list(apart)].mean():.0%} "
+            "within a chain."
+        )
+    for name in (name for name, own in mixing.items() if own.status == "stuck"):
+        values = ", ".join(f"{value:.4g}" for value in run.traced(name)[:12, 0])
+        problems.append(f"In each chain {_WORDS.get(name, name)} is stuck, at different values: {values}.")
+    if found := _having(mixing, "disagrees"):
+        listed = ", ".join(f"{name} ({own.r_hat:.2f})" for name, own in found.items())
+        problems.append(f"The chains drift or disagree, with R-hat above {MOST_RHAT}, in {listed}.")
+    if found := _having(mixing, "slow"):
+        listed = ", ".join(f"{name} ({own.ess:.0f})" for name, own in found.items())
+        problems.append(f"The chains move slowly, with under {LEAST_ESS} effective draws, in {listed}.")
+    if found := _having(mixing, "undefined"):
+        problems.append(f"The diagnostics are undefined for {', '.join(found)}.")
+    return problems
+
+
+def _advice(run: Run, mixing: dict[str, Mixing], apart: bool) -> list[str]:
+    advice, statuses = [], {own.status for own in mixing.values()}
+    if len(run.chains) == 1:
+        advice.append("Fit again with chains=4.")
+    if statuses - {"ok", "constant"} or apart:
+        advice.append(f"Draw more, with resume(draws={max(3 * run.draws, 500)}), and diagnose again.")
+    if apart or statuses & {"stuck", "disagrees"}:
+        means = run.traced("log_joint").mean(axis=1)
+        states = ", ".join(f"{value:.0f}" for value in np.median(run.traced("n_states"), axis=1)[:12])
+        if len(run.chains) > 1:
+            advice.append(
+                f"If they stay apart, they are in different modes: they hold about {states} states, and chain "
+                f"{means.argmax()} has the highest log joint density. Trust only what they agree on."
+            )
+        advice.append(_remedy(run))
+    if "undefined" in statuses:
+        advice.append("Look for extreme values in the data and in the priors.")
+    return advice
+
+
+def _remedy(run: Run) -> str:
+    sampler = run.problem.sampler
+    if sampler.rate == 0:
+        return "Fit again with split_merge=True, which lets a chain change its number of states."
+    if sampler.name == "direct":
+        return "Fit again with sampler='beam', which redraws whole paths and mixes faster."
+    return (
+        "Many modes often mean that the emissions fit badly, which check() shows. Try another family "
+        "(AutoRegressive for smooth data, StudentT for heavy tails), a lower likelihood_weight, or a longer warmup."
+    )
+
+
+def _advice_when_converged(run: Run, mixing: dict[str, Mixing]) -> list[str]:
+    advice = ["Convergence does not show that the model fits the data: check() does."]
+    varying = {name: own for name, own in mixing.items() if own.status == "ok"}
+    if any(own.r_hat > _PRECISE_RHAT or own.ess < _PRECISE_ESS for own in varying.values()):
+        name, own = min(varying.items(), key=lambda item: item[1].ess)
+        more = 100 * math.ceil(run.draws * max(_PRECISE_ESS / own.ess - 1, 1) / 100)
+        advice.append(
+            f"The estimates are still rough: {_WORDS.get(name, name)} has {own.ess:.0f} effective draws. Before "
+            f"you publish figures, aim at {_PRECISE_ESS} and R-hat under {_PRECISE_RHAT}, with resume(draws={more})."
+        )
+    return advice
