@@ -66,7 +66,12 @@ def emit(
 def decode(values: Floats, columns: tuple[Column, ...]) -> Any:
     """Values as users see them: symbols in place of their codes, and one column without its axis."""
     parts = [
-        part if column.symbols is None else np.array(column.symbols, object)[part.astype(int)]
+        part if column.symbols is None else _symbols(part, column.symbols)
         for column, part in zip(columns, values.T, strict=True)
     ]
     return parts[0] if len(parts) == 1 else np.column_stack(parts)
+
+
+def _symbols(codes: Floats, symbols: tuple[Any, ...]) -> Any:
+    """The symbol of each code, or None where it is missing."""
+    return np.fromiter((*symbols, None), object)[np.where(np.isnan(codes), -1, codes).astype(int)]

@@ -29,8 +29,8 @@ def series_figure(
 ) -> Figure:
     """See `Posterior.plot`."""
     problem = labelled.run.problem
-    data, shown = problem.data, _choose_columns(problem.data, columns)
-    span = _choose_steps(data, sequence, steps)
+    data, shown = problem.data, choose_columns(problem.data, columns)
+    span = choose_steps(data, sequence, steps)
     states, starts = labelled.states[span], problem.first[span]
     height = 1.9 if len(shown) == 1 else 1.0
     figure, (*panels, ribbon) = new_figure(
@@ -63,7 +63,7 @@ def series_figure(
     return figure
 
 
-def _choose_columns(data: Sequences, wanted: Any) -> list[int]:
+def choose_columns(data: Sequences, wanted: Any) -> list[int]:
     if wanted is None:
         return list(range(min(len(data.columns), _PANELS)))
     names = [column.name for column in data.columns]
@@ -74,7 +74,7 @@ def _choose_columns(data: Sequences, wanted: Any) -> list[int]:
     return chosen
 
 
-def _choose_steps(data: Sequences, sequence: Hashable, steps: slice | None) -> slice:
+def choose_steps(data: Sequences, sequence: Hashable, steps: slice | None) -> slice:
     whole = range(len(data))
     if sequence is not None:
         if sequence not in data.names:

@@ -9,16 +9,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hdphmm.arrays import Ints
+from hdphmm.arrays import Ints, Seed
+from hdphmm.models.simulation import Simulation
 from hdphmm.options import require_count
 from hdphmm.posterior import display, storage, tables
+from hdphmm.posterior.checks import Check, check
 from hdphmm.posterior.convergence import screen
 from hdphmm.posterior.diagnosis import Diagnosis, diagnose
 from hdphmm.posterior.filtering import filter_probabilities, log_predictive_densities
+from hdphmm.posterior.forecast import Forecast
+from hdphmm.posterior.forecasting import forecast
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.new_data import Training, by_state
 from hdphmm.posterior.online import OnlineFilter
 from hdphmm.posterior.plan import Plan
+from hdphmm.posterior.replicates import simulations
 from hdphmm.posterior.resuming import carry_out
 from hdphmm.posterior.storage import FilePath
 from hdphmm.samplers.paths import expand_runs
@@ -131,6 +136,61 @@ class Posterior:
             self.training.passes(data, continues, self.labelled.decoder.unweighted())
         )
         return data.wrap(terms, "log density") if per_step else float(terms.sum())
+
+    def forecast(
+        self,
+        steps: int,
+        *,
+        draws: int | None = None,
+        sequence: Hashable = None,
+        after: Any = None,
+        covariates: Any = None,
+        seed: Seed = None,
+    ) -> Forecast:
+        """Simulate the `steps` steps that follow each sequence.
+
+        Parameters
+        ----------
+        draws : int, optional
+            By default 2,000, or as many as fit in 128 MB.
+        sequence : name, optional
+            The one sequence to forecast.
+        after : data, optional
+            Rows that have arrived since the training data. The forecast starts after them, with no refit.
+        covariates : table, optional
+            The covariates' values at the future steps, if the model has any.
+        """
+        return forecast(self.training, steps, draws, sequence, after, covariates, seed)
+
+    def replicate(self, draws: int | None = None, seed: Seed = None) -> list[Simulation]:
+        """Whole new series like the training data, each with its own posterior draw and a new path.
+
+        By default there are 100, or as many as fit in 128 MB. Each has `data`, `states` and `parameters`.
+        """
+        return simulations(self.training, draws, seed)
+
+    def check(self, statistics: Any = None, *, draws: int | None = None, seed: Seed = 0) -> Check:
+        """Compare the data with replicates: marginals, tails, autocorrelation and dwell times.
+
+        Parameters
+        ----------
+        statistics : dict of functions, a list of them, or one, optional
+            More statistics. Each takes data in the training data's container and gives a number.
+        draws : int, optional
+            The replicates: by default 400, and down to 40 for long data.
+        """
+        return check(self.training, statistics, draws, seed)
+
+    def transitions(self, level: float = 0.9) -> pd.DataFrame:
+        """A row per pair (from, to) of the states in `states`: the move's mean probability and its interval."""
+        return tables.transition_table(self.labelled, level)
+
+    def usage(self, level: float = 0.9) -> pd.DataFrame:
+        """A row per (sequence, state): the state's mean share of that sequence's steps, and its interval.
+
+        `presence` is the probability that the sequence visits the state at all.
+        """
+        return tables.usage_table(self.labelled, level)
 
     def segments(self) -> pd.DataFrame:
         """A row per run of `states`: its state, the index of its first and last step, and its length."""

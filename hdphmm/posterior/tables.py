@@ -1,14 +1,18 @@
 """The posterior as tables."""
 
+from numbers import Real
+
 import numpy as np
 import pandas as pd
 
 from hdphmm.arrays import Floats
 from hdphmm.errors import ModelError
+from hdphmm.posterior.alignment import overlap
 from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
 from hdphmm.samplers.paths import run_lengths
 
 _MOST_DRAWS = 1_000
+_MOST_CELLS = 2**24
 
 
 def segment_table(labelled: LabelledDraws) -> pd.DataFrame:
@@ -51,10 +55,60 @@ def state_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
     return table
 
 
-def interval(values: Floats, level: float) -> Floats:
-    """The median, lower and upper end along the first axis, (3, ...); NaN if there are no values."""
-    if not 0 < level < 1:
+def transition_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
+    """A row per pair of regimes: the mean and a central interval of the probability of that move.
+
+    A draw without the first state is left out, and one without the second counts as 0.
+    """
+    regimes, chosen = labelled.regimes, evenly_spaced(len(labelled.draws), _MOST_DRAWS)
+    rows: dict[int, list[Floats]] = {regime: [] for regime in regimes.tolist()}
+    for i in chosen:
+        labels = labelled.labels[i]
+        moves = np.zeros((len(labels), labelled.decoder.labels))
+        moves[:, labels] = labelled.draws[i].transitions[:-1, :-1]
+        for label, row in zip(labels.tolist(), moves[:, regimes], strict=True):
+            rows.get(label, []).append(row)
+    parts = [_mean_and_interval(np.reshape(own, (-1, len(regimes))), level) for own in rows.values()]
+    index = pd.MultiIndex.from_product([regimes, regimes], names=["from", "to"])
+    return pd.DataFrame(np.concatenate(parts), index, ["probability", "low", "high"])
+
+
+def usage_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
+    """A row per sequence and regime: the mean and a central interval of its share of the sequence's steps."""
+    data, regimes = labelled.run.problem.data, labelled.regimes
+    cells = data.n_sequences * len(regimes)
+    chosen = evenly_spaced(len(labelled.draws), int(np.clip(_MOST_CELLS // cells, 40, _MOST_DRAWS)))
+    sequences = np.array([data.offsets[1:], np.arange(data.n_sequences)], np.int32)
+    shares = np.empty((len(chosen), cells))
+    for own, i in zip(shares, chosen, strict=True):
+        steps = np.zeros((labelled.decoder.labels, data.n_sequences))
+        steps[labelled.labels[i]] = overlap(labelled.draws[i].runs, sequences)
+        own[:] = (steps[regimes] / np.diff(data.offsets)).T.ravel()
+    names = pd.Index(data.names, tupleize_cols=False).repeat(len(regimes))
+    index = pd.MultiIndex.from_arrays(
+        [names, np.tile(regimes, data.n_sequences)], names=["sequence", "state"]
+    )
+    table = pd.DataFrame(_mean_and_interval(shares, level), index, ["share", "low", "high"])
+    return table.assign(presence=(shares > 0).mean(axis=0))
+
+
+def _mean_and_interval(values: Floats, level: float) -> Floats:
+    """(draws, n) values as n rows of mean, lower and upper end. Means, unlike medians, add up."""
+    ends = interval(values, level)
+    if len(values):
+        ends[0] = values.mean(axis=0)
+    return ends.T
+
+
+def interval(values: Floats, level: float, drawn: bool = False) -> Floats:
+    """The median, lower and upper end along the first axis, (3, ...); NaN if there are no values.
+
+    With `drawn`, each is one of the values, so that counts stay whole.
+    """
+    if not (isinstance(level, Real) and 0 < level < 1):
         raise ModelError(f"level must be between 0 and 1, such as 0.9, not {level!r}.")
     if len(values) == 0:
         return np.full((3, *values.shape[1:]), np.nan)
-    return np.quantile(values, [0.5, 0.5 - level / 2, 0.5 + level / 2], axis=0)
+    return np.quantile(
+        values, [0.5, 0.5 - level / 2, 0.5 + level / 2], axis=0, method="inverted_cdf" if drawn else "linear"
+    )

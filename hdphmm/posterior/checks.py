@@ -1,0 +1,213 @@
+"""Posterior predictive checks: do series simulated from the fit look like the data?"""
+
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hdphmm.arrays import Floats, Seed
+from hdphmm.data.sequences import listing
+from hdphmm.errors import ModelError
+from hdphmm.models.simulation import emit
+from hdphmm.options import require_count
+from hdphmm.posterior.check_statistics import Statistic, Statistics
+from hdphmm.posterior.forecasting import covariate_columns
+from hdphmm.posterior.new_data import Training
+from hdphmm.posterior.replicates import as_data, new_walker, replicates, spread_over
+from hdphmm.posterior.tables import interval
+from hdphmm.samplers.paths import expand_runs
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FALSE_ALARMS = 0.05
+"""The chance of a flag that is shared out among the statistics."""
+
+LEAST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS = 40, 400, 100_000
+_CELLS = 10_000_000
+_ADVICE = {
+    "marginal": "The values' distribution is off: try another family, or transform the data.",
+    "tails": "The tails are off: if the data's are heavier, try StudentT() or Mixture().",
+    "outliers": "Wide states that last a step or two are standing in for heavy tails: try StudentT() or Mixture().",
+    "autocorrelation": "Steps depend on each other in a way that the states miss: for numbers, try AutoRegressive(), "
+    "or a higher order.",
+    "autocorrelation of squares": "Large values cluster in a way that the states miss.",
+    "between columns": "Columns are related within a state: try a full covariance.",
+    "dwell": "Visits do not last as a Markov chain's do, so trust the states more than their forecast durations.",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """The result of `Posterior.check`. Printing it gives the verdict.
+
+    Attributes
+    ----------
+    observed, replicated : (draw, statistic) arrays
+        Each statistic of the data and of a replicate. For the data it varies only if it involves the states.
+    """
+
+    statistics: tuple[Statistic, ...]
+    observed: Floats
+    replicated: Floats
+    likelihood_weight: float
+
+    @cached_property
+    def p_values(self) -> Floats:
+        """Each statistic's two-sided posterior predictive p-value."""
+        return np.array([p_value(gaps[~np.isnan(gaps)]) for gaps in (self.replicated - self.observed).T])
+
+    @property
+    def threshold(self) -> float:
+        """The p-value below which a statistic is flagged."""
+        return FALSE_ALARMS / len(self.statistics)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no statistic is flagged."""
+        return bool((self.p_values >= self.threshold).all())
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per statistic: the data's value, the replicates' median and 90% interval, `p` and `ok`."""
+        table = pd.DataFrame(self.statistics).rename(columns={"name": "statistic"})
+        table["observed"] = np.nanmedian(self.observed, axis=0)
+        ends = [interval(own[~np.isnan(own)], 0.9, drawn=True) for own in self.replicated.T]
+        table[["replicated", "low", "high"]] = np.array(ends)
+        return table.assign(p=self.p_values, ok=self.p_values >= self.threshold)
+
+    def plot(self, most: int = 12) -> "Figure":
+        """Draw the replicates' statistics against the data's, for the `most` that matter most."""
+        from hdphmm.posterior.predictive_plots import check_figure
+
+        require_count(1, 60, most=most)
+        return check_figure(self, most)
+
+    def __repr__(self) -> str:
+        table, tested = (
+            self.table,
+            f"{len(self.statistics)} statistics of {len(self.replicated):,} replicates",
+        )
+        if self.ok:
+            return f"The model reproduces the data: nothing stands out among {tested}."
+        flagged = table[~table.ok].sort_values("p", kind="stable").drop(columns="ok")
+        advice = [_ADVICE[aspect] for aspect in flagged.aspect.unique() if aspect in _ADVICE]
+        if self.likelihood_weight < 1:
+            advice.append(
+                f"The likelihood weight of {self.likelihood_weight:.2g} keeps such misfit from adding states, but "
+                "forecasts, scores and replicates still have it."
+            )
+        shown = flagged.to_string(index=False, float_format="{:.3g}".format, max_rows=12)
+        lead = f"The model does not suit the data: {len(flagged)} flagged among {tested}."
+        return "\n".join([lead, shown, *(textwrap.fill(line, 110) for line in advice)])
+
+
+def p_value(gaps: Floats) -> float:
+    """Twice the chance that a replicate's statistic falls on the rarer side of the data's, given their gaps.
+
+    Ties count for both sides. Where no replicate reaches the data, the gaps' nearest tenth is continued by an
+    exponential tail, which is heavier than a normal one.
+
+    Examples
+    --------
+    >>> p_value(np.arange(-5.0, 95)), p_value(np.arange(5.0, 105)) > p_value(np.arange(50.0, 150)) > 0
+    (0.12, True)
+    """
+    reached = min((gaps <= 0).sum(), (gaps >= 0).sum())
+    if reached:
+        return float(min(2 * reached / len(gaps), 1.0))
+    distances, tail = np.sort(np.abs(gaps)), max(len(gaps) // 10, 8)
+    scale = np.mean(distances[tail] - distances[:tail])
+    return float(min(2 * tail * np.exp(-distances[tail] / scale), 2.0) / len(gaps)) if scale > 0 else 0.0
+
+
+def check(training: Training, statistics: Any, draws: int | None, seed: Seed) -> Check:
+    """See `Posterior.check`."""
+    require_count(LEAST_DRAWS, _MOST_DRAWS, draws=draws)
+    labelled, like, own = training.labelled, training.data, _named(statistics)
+    count = draws or int(np.clip(_CELLS // like.values.size, LEAST_DRAWS, _USUAL_DRAWS))
+    built_in, missing = Statistics(like, ~covariate_columns(labelled)), np.isnan(like.values)
+
+    def of_values(values: Floats) -> dict[Statistic, float]:
+        yours = {
+            Statistic("yours", name): _call(name, own[name], as_data(like, values, like.columns))
+            for name in own
+        }
+        with np.errstate(all="ignore"):
+            return dict(built_in.of_values(values)) | yours
+
+    walker, fixed, observed, replicated = new_walker(labelled, seed), of_values(like.values), [], []
+    for number, values, path, _ in replicates(walker, like, spread_over(len(labelled.draws), count)):
+        draw, values = labelled.draws[number], np.where(missing, np.nan, values)
+        with np.errstate(all="ignore"):
+            fitted = expand_runs(draw.runs)
+            real, simulated = (
+                dict(built_in.along_path(like.values, fitted)),
+                dict(built_in.along_path(values, path)),
+            )
+            # Replicates have the outlier states too, so only a series that lacks them can show them up.
+            plain = built_in.without_outlier_states(like.values, fitted)
+            if not np.array_equal(plain, fitted):
+                without = emit(walker.family, plain, draw.parameters, like.values, like.offsets, walker.rng)
+                real |= built_in.outliers(like.values, plain)
+                simulated |= built_in.outliers(without, plain)
+        observed.append(fixed | real)
+        replicated.append(of_values(values) | simulated)
+    return _defined(observed, replicated, labelled.run.problem.family.weight)
+
+
+def _defined(
+    observed: list[dict[Statistic, float]], replicated: list[dict[Statistic, float]], weight: float
+) -> Check:
+    """The check of the statistics that at least half the draws define, grouped by aspect."""
+    aspects = [*_ADVICE, "yours"]
+    names = sorted(observed[0], key=lambda statistic: aspects.index(statistic.aspect))
+    both = np.array(
+        [[[row[name] for name in names] for row in rows] for rows in (observed, replicated)], float
+    )
+    with np.errstate(invalid="ignore"):
+        undefined = np.isnan(both[1] - both[0])
+    both[:, undefined], kept = np.nan, undefined.mean(axis=0) <= 0.5
+    if lost := [
+        name.name for name, own in zip(names, kept, strict=True) if not own and name.aspect == "yours"
+    ]:
+        raise ModelError(
+            f"The statistic {listing(lost)} is NaN for the data or for most replicates. Both have the data's missing "
+            "cells: skip those, with numpy.nanmean for example."
+        )
+    # A few draws hide their outliers in a state that is not taken for one. They must not clear the model.
+    pooled = kept & [name.aspect == "outliers" for name in names]
+    both[0][:, pooled] = np.nanmedian(both[0][:, pooled], axis=0) if pooled.any() else 0.0
+    statistics = tuple(name for name, own in zip(names, kept, strict=True) if own)
+    return Check(statistics, both[0][:, kept], both[1][:, kept], weight)
+
+
+def _named(statistics: Any) -> dict[str, Callable[[Any], Any]]:
+    """The user's statistics by name, from a dict, a list or one function."""
+    if isinstance(statistics, Mapping):
+        pairs = list(statistics.items())
+    else:
+        given = (
+            statistics if isinstance(statistics, list | tuple) else [] if statistics is None else [statistics]
+        )
+        pairs = [(getattr(function, "__name__", "statistic"), function) for function in given]
+    named: dict[str, Callable[[Any], Any]] = {}
+    for place, (name, function) in enumerate(pairs):
+        if not callable(function):
+            raise ModelError(
+                f"statistics must be functions of the data, such as {{'top': max}}, not {function!r}."
+            )
+        named[f"{name} ({place + 1})" if str(name) in named else str(name)] = function
+    return named
+
+
+def _call(name: str, function: Callable[[Any], Any], data: Any) -> float:
+    result = np.asarray(function(data))
+    if result.size != 1 or not isinstance(result.item(), Real):
+        raise ModelError(f"The statistic {name!r} must give one number, but gave {result!r:.80}.")
+    return float(result.item())

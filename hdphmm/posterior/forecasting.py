@@ -1,0 +1,210 @@
+"""Simulating the steps that follow the data."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hdphmm.arrays import Flags, Floats, Ints, Labels, Seed
+from hdphmm.data import Sequences, conform
+from hdphmm.data.containers import Container
+from hdphmm.data.future import continue_index
+from hdphmm.data.sequences import listing
+from hdphmm.errors import DataError, ModelError
+from hdphmm.models.emissions.family import Family
+from hdphmm.models.simulation import emit
+from hdphmm.options import require_count
+from hdphmm.posterior.decoding import Beliefs, Decoder, add_by_label
+from hdphmm.posterior.filtering import affordable_draws
+from hdphmm.posterior.forecast import Forecast
+from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
+from hdphmm.posterior.new_data import Training, context_steps, join
+from hdphmm.posterior.replicates import new_walker, spread_over
+from hdphmm.posterior.walks import Walker
+
+_MOST_STEPS = 1_000_000
+
+
+class Origin(NamedTuple):
+    """Where a forecast starts: the ends of the sequences `owners` of `past`, and the filter there."""
+
+    past: Sequences
+    owners: Ints
+    beliefs: Beliefs
+
+
+def forecast(
+    training: Training,
+    steps: int,
+    draws: int | None,
+    sequence: Hashable,
+    after: Any,
+    covariates: Any,
+    seed: Seed,
+) -> Forecast:
+    """Simulate `steps` more steps of one sequence, or of each. See `Posterior.forecast`."""
+    require_count(1, _MOST_STEPS, steps=0 if steps is None else steps)
+    labelled, walker = training.labelled, new_walker(training.labelled, seed)
+    family, width = walker.family, len(training.data.columns)
+    origin, future = (
+        _from_training(training, steps, sequence)
+        if after is None
+        else _from_new(training, steps, sequence, after)
+    )
+    count = affordable_draws(draws, 2_000, len(future) * (width + 1), least=20)
+    modelled = ~covariate_columns(labelled)
+    future = _with_covariates(future, ~modelled, covariates)
+    context, ahead = join(origin.past, origin.owners, future, context_steps(family))
+    lagged, own = join(origin.past, origin.owners, future, family.lags)
+    if (short := np.diff(lagged.offsets) < family.lags + steps).any():
+        name = future.names[int(short.argmax())]
+        raise DataError(
+            f"Sequence {name!r} has fewer than the {family.lags} steps that its forecast depends on."
+        )
+    gaps = np.unique(np.searchsorted(lagged.offsets, _incomplete(lagged, own, modelled), side="right") - 1)
+    values, paths = np.empty((count, len(future), width)), np.empty((count, len(future)), np.int32)
+    starts = _last_states(labelled, origin, count) if after is None else _drawn_states(walker, origin, count)
+    for place, (number, before) in enumerate(starts):
+        path, parameters = walker.walk(number, future.offsets, before)
+        given, whole = lagged.values.copy(), np.zeros(len(lagged), np.int32)
+        for i in gaps:
+            recent = context.values[context.offsets[i] : ahead[i * steps]]
+            states = np.full(len(recent), before[i])
+            if after is None:
+                stop = origin.past.offsets[origin.owners[i] + 1]
+                states = _states_at(labelled, number, np.arange(stop - len(recent), stop))
+            filled = _fill_gaps(family, recent, states, parameters, modelled, walker.rng)
+            given[lagged.offsets[i] : own[i * steps]] = filled[-family.lags :]
+        whole[own] = path
+        values[place] = emit(family, whole, parameters, given, lagged.offsets, walker.rng)[own]
+        paths[place] = walker.labels(number, len(parameters))[path]
+    columns = tuple(column for column, kept in zip(future.columns, modelled, strict=True) if kept)
+    probabilities = _state_probabilities(labelled.decoder, origin.beliefs, steps)
+    return Forecast(
+        future, origin.past, origin.owners, columns, values.compress(modelled, 2), paths, probabilities
+    )
+
+
+def covariate_columns(labelled: LabelledDraws) -> Flags:
+    """Which columns the family takes as given: those that come through a simulation untouched."""
+    family, marker = labelled.run.problem.family, np.pi / 10
+    given, parameters = np.full((family.lags + 1, len(family.columns)), marker), labelled.draws[0].parameters
+    return family.simulate(np.zeros(1, np.int32), parameters, np.random.default_rng(0), given)[0] == marker
+
+
+def _from_training(training: Training, steps: int, sequence: Hashable) -> tuple[Origin, Sequences]:
+    data = training.data
+    owners = np.arange(data.n_sequences) if sequence is None else training.positions([sequence])
+    affordable_draws(2, 2, steps * len(owners) * len(data.columns))
+    future = data.future(steps, None if sequence is None else int(owners[0]))
+    return Origin(data, owners, tuple(ends[owners] for ends in training.ends)), future
+
+
+def _from_new(training: Training, steps: int, sequence: Hashable, after: Any) -> tuple[Origin, Sequences]:
+    new = training.read(after if sequence is None else {sequence: after}, {})
+    affordable_draws(2, 2, steps * new.n_sequences * len(new.columns))
+    beliefs, owners = training.passes(new, True, training.labelled.decoder).ends(), training.continued_by(new)
+    past = join(training.data, owners, new, len(training.data))[0]
+    # A few new rows cannot show the spacing of the dates, so the training data's index leads theirs.
+    indexes = [training.data.index(owner).append(new.index(i)) for i, owner in enumerate(owners.tolist())]
+    indexes = [
+        own if own.is_monotonic_increasing and own.is_unique else pd.RangeIndex(len(own)) for own in indexes
+    ]
+    past = replace(past, grouping="dict", containers=tuple(Container("pandas", own) for own in indexes))
+    future = new.future(steps, None if sequence is None else 0)
+    if len(future.containers) == len(indexes) and future.containers[0].times is None:
+        library = new.containers[0].library
+        future = replace(
+            future, containers=tuple(Container(library, continue_index(own, steps)) for own in indexes)
+        )
+    return Origin(past, np.arange(len(owners)), beliefs), future
+
+
+def _with_covariates(future: Sequences, given: Flags, covariates: Any) -> Sequences:
+    """The missing future steps with their covariates filled in."""
+    columns = tuple(column for column, own in zip(future.columns, given, strict=True) if own)
+    if not columns:
+        if covariates is not None:
+            raise ModelError("covariates= was given, but the model has none.")
+        return future
+    names, steps = listing([column.name for column in columns]), int(future.offsets[1])
+    if covariates is None:
+        raise DataError(f"The forecast depends on the future values of {names}. Pass them as covariates=.")
+    if isinstance(covariates, dict) and set(covariates) == {column.name for column in columns}:
+        covariates = pd.DataFrame({name: np.atleast_1d(own) for name, own in covariates.items()})
+    long = future.sequence_name is not None and future.sequence_name in getattr(covariates, "columns", ())
+    table = conform(covariates, columns, sequence=future.sequence_name if long else None)
+    named = table.grouping == "dict" or long
+    if not np.array_equal(table.offsets, future.offsets) or (named and set(table.names) != set(future.names)):
+        raise DataError(
+            f"covariates= needs {steps} rows of {names} for each of the sequences {listing(future.names)}, but has "
+            f"{listing(np.diff(table.offsets).tolist())} for {listing(table.names)}."
+        )
+    if (missing := np.argwhere(np.isnan(table.values))).size:
+        raise DataError(f"covariates= has no value at {table.locate(*missing[0])}. Fill it in.")
+    place = {name: i for i, name in enumerate(table.names if named else future.names)}
+    order = [place[name] for name in future.names]
+    values = future.values.copy()
+    values[:, given] = table.values.reshape(-1, steps, len(columns))[order].reshape(len(future), -1)
+    return replace(future, values=values)
+
+
+def _states_at(labelled: LabelledDraws, number: int, steps: Ints) -> Labels:
+    ends, states = labelled.draws[number].runs
+    return states[np.searchsorted(ends, steps, side="right")]
+
+
+def _last_states(labelled: LabelledDraws, origin: Origin, count: int) -> Iterator[tuple[int, Labels]]:
+    """Stored draws, each with the states in which its own path ends."""
+    for number in spread_over(len(labelled.draws), count):
+        yield number, _states_at(labelled, number, origin.past.offsets[origin.owners + 1] - 1)
+
+
+def _drawn_states(walker: Walker, origin: Origin, count: int) -> Iterator[tuple[int, Labels]]:
+    """The decoder's draws, each with states drawn from its filter."""
+    numbers = evenly_spaced(len(walker.labelled.draws), len(origin.beliefs))
+    for model in spread_over(len(numbers), count):
+        cumulative = origin.beliefs[model][:, :-1].cumsum(axis=1)
+        yield (
+            numbers[model],
+            (cumulative < walker.rng.random((len(cumulative), 1))).sum(axis=1, dtype=np.int32),
+        )
+
+
+def _incomplete(lagged: Sequences, ahead: Ints, modelled: Flags) -> Ints:
+    """The steps before the forecast that lack a value."""
+    return np.setdiff1d(np.flatnonzero(np.isnan(lagged.values[:, modelled]).any(axis=1)), ahead)
+
+
+def _fill_gaps(
+    family: Family,
+    recent: Floats,
+    path: Labels,
+    parameters: Floats,
+    modelled: Flags,
+    rng: np.random.Generator,
+) -> Floats:
+    """Simulate the missing cells among the last steps, each from the steps before it."""
+    values, lags = recent.copy(), family.lags
+    incomplete = np.flatnonzero(np.isnan(values[lags:, modelled]).any(axis=1)) + lags
+    for step in incomplete:
+        drawn = family.simulate(
+            path[step : step + 1].astype(np.int32), parameters, rng, values[step - lags : step + 1]
+        )
+        values[step] = np.where(np.isnan(values[step]), drawn[0], values[step])
+    return values
+
+
+def _state_probabilities(decoder: Decoder, beliefs: Beliefs, steps: int) -> Floats:
+    """The filter carried forward with no data, (sequences × steps, labels)."""
+    result = np.zeros((len(beliefs[0]) * steps, decoder.labels))
+    for model, belief in zip(decoder.models, beliefs, strict=True):
+        # Each product doubles the number of steps done.
+        power = model.transitions[:-1, : len(model.labels)]
+        ahead = (belief @ power)[:, None]
+        while ahead.shape[1] < steps:
+            ahead, power = np.hstack([ahead, ahead[:, : steps - ahead.shape[1]] @ power]), power @ power
+        add_by_label(result, ahead.reshape(len(result), -1), model.labels)
+    return result / len(beliefs)

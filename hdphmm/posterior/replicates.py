@@ -1,0 +1,91 @@
+"""Whole new series from the posterior, shaped like the training data."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hdphmm.arrays import Floats, Labels, Seed
+from hdphmm.data import Column, Sequences
+from hdphmm.models.simulation import Simulation, decode, emit
+from hdphmm.models.transitions import NAMES
+from hdphmm.options import seed_sequence
+from hdphmm.posterior.filtering import affordable_draws, chosen_draws
+from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
+from hdphmm.posterior.new_data import Training
+from hdphmm.posterior.walks import Walker
+
+
+class Replicate(NamedTuple):
+    """One series under the stored draw `number`: values (T, columns), their path, and its states' parameters."""
+
+    number: int
+    values: Floats
+    path: Labels
+    parameters: Floats
+
+
+def spread_over(stored: int, draws: int) -> list[int]:
+    """`draws` places among the stored draws, evenly spaced. Each is used several times if there are too few."""
+    return [*range(stored)] * (draws // stored) + evenly_spaced(stored, draws % stored).tolist()
+
+
+def new_walker(labelled: LabelledDraws, seed: Seed) -> Walker:
+    """A walker whose random stream is not that of `default_rng(seed)`, which may have simulated the data."""
+    return Walker(labelled, np.random.default_rng(seed_sequence(seed)))
+
+
+def replicates(walker: Walker, like: Sequences, numbers: Iterable[int]) -> Iterator[Replicate]:
+    """A series for each of these draws. Covariates, and an autoregression's first steps, are those of `like`."""
+    for number in numbers:
+        path, parameters = walker.walk(number, like.offsets)
+        values = emit(walker.family, path, parameters, like.values, like.offsets, walker.rng)
+        yield Replicate(number, values, path, parameters)
+
+
+def replicated_values(labelled: LabelledDraws, draws: int | None = None, seed: Seed = None) -> Floats:
+    """Replicates as an array (chain, draw, step, column), for the draws of `chosen_draws`.
+
+    Sequences lie end to end. A symbol is its place in the `symbols` of the family's column, as it is in the
+    values of `Training.data`.
+    """
+    like = Training(labelled).data
+    chosen = chosen_draws(labelled.run, draws, like.values.size)
+    result = np.empty((chosen.size, *like.values.shape))
+    for place, replicate in enumerate(replicates(new_walker(labelled, seed), like, chosen.ravel().tolist())):
+        result[place] = replicate.values
+    return result.reshape(*chosen.shape, *like.values.shape)
+
+
+def simulations(training: Training, draws: int | None, seed: Seed) -> list[Simulation]:
+    """Replicates in the user's containers, under the fit's labels."""
+    like, walker, result = training.data, new_walker(training.labelled, seed), []
+    count = affordable_draws(draws, 100, like.values.size + len(like))
+    for number, values, path, parameters in replicates(
+        walker, like, spread_over(len(training.labelled.draws), count)
+    ):
+        labels = walker.labels(number, len(parameters))
+        named: dict[str, Any] = dict(zip(NAMES, walker.concentrations[number].tolist(), strict=True))
+        for name, own in walker.family.describe(parameters).items():
+            named[name] = np.full(labels.max() + 1, np.nan)
+            named[name][labels] = own
+        result.append(
+            Simulation(as_data(like, values, like.columns), like.wrap(labels[path], "state"), named)
+        )
+    return result
+
+
+def as_data(like: Sequences, values: Floats, columns: tuple[Column, ...]) -> Any:
+    """Values (T, columns) in the user's container, with symbols in place of their codes."""
+    names = [column.name for column in columns]
+    return _typed(like.wrap(decode(values, columns), None if names[0] == 0 else names[0], names))
+
+
+def _typed(wrapped: Any) -> Any:
+    """Give each column of a table that mixes symbols and numbers its own type back."""
+    if isinstance(wrapped, dict):
+        return {name: _typed(part) for name, part in wrapped.items()}
+    if isinstance(wrapped, list):
+        return [_typed(part) for part in wrapped]
+    return wrapped.infer_objects() if isinstance(wrapped, pd.DataFrame | pd.Series) else wrapped
