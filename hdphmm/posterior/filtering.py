@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Ints
-from hdphmm.compiled import kernel
+from hdphmm.compiled import kernel, part
 from hdphmm.errors import ModelError
 from hdphmm.options import require_count
 from hdphmm.posterior.decoding import Decoder, Passes, add_by_label, finite_model
@@ -13,6 +13,7 @@ from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
 from hdphmm.samplers.run import Run
 
 _USUAL_VALUES, _MOST_VALUES = 2**24, 2**29
+_LEAST_EFFECTIVE = 0.1
 
 
 def filter_probabilities(passes: Passes) -> Floats:
@@ -26,35 +27,53 @@ def filter_probabilities(passes: Passes) -> Floats:
 def log_predictive_densities(passes: Passes) -> Floats:
     """Each step's log density given the steps before it in its sequence, (T,).
 
-    Over a sequence they add up to the log of the mean of the draws' densities of the whole sequence.
+    Over a sequence they add up to the log of the mean of the draws' densities of the whole sequence, for as
+    long as that mean rests on a tenth of the draws. Past that it tends to the density of the single best draw,
+    far below the integral that it estimates. So the rest of the sequence gets an even mixture of two
+    predictions: that one, and one that weights the draws equally at every step. The result is still a density.
     """
     models, result = len(passes.decoder.models), np.empty(len(passes.rows))
-    log_weights, densities = np.zeros(models), []
-    for part in passes.filtered():
-        densities.append(part.log_densities)
+    log_weights, log_shares, densities = np.zeros(models), np.zeros(2), []
+    for passed in passes.filtered():
+        densities.append(passed.log_densities)
         if len(densities) == models:
-            result[part.block] = _mix(np.column_stack(densities), passes.first[part.block], log_weights)
+            first = passes.first[passed.block]
+            result[passed.block] = _mix(np.column_stack(densities), first, log_weights, log_shares)
             densities.clear()
     return result
 
 
+@part
+def _observe(log_weights: Floats, log_densities: Floats) -> tuple[float, float]:
+    """Bayes' rule for a mixture's weights, in place. Gives its log density, and its effective size after."""
+    top, total, squares = -np.inf, 0.0, 0.0
+    for i in range(len(log_weights)):
+        log_weights[i] += log_densities[i]
+        top = max(top, log_weights[i])
+    for i in range(len(log_weights)):
+        weight = math.exp(log_weights[i] - top)
+        total, squares = total + weight, squares + weight * weight
+    log_total = math.log(total)
+    for i in range(len(log_weights)):
+        log_weights[i] = (log_weights[i] - top) - log_total
+    return top + log_total, total * total / squares
+
+
 @kernel
-def _mix(log_densities: Floats, first: Flags, log_weights: Floats) -> Floats:
-    """Average (n, models) densities, weighting each model by how well it has predicted the sequence so far."""
+def _mix(log_densities: Floats, first: Flags, log_weights: Floats, log_shares: Floats) -> Floats:
+    """Average (n, models) densities. The models' weights and the two predictions' shares carry over blocks."""
     steps, models = log_densities.shape
-    result = np.empty(steps)
+    result, equal, both = np.empty(steps), np.empty(models), np.empty(2)
     for step in range(steps):
-        top, total = -np.inf, 0.0
-        for model in range(models):
-            weight = -math.log(models) if first[step] else log_weights[model]
-            log_weights[model] = weight + log_densities[step, model]
-            top = max(top, log_weights[model])
-        for model in range(models):
-            total += math.exp(log_weights[model] - top)
-        log_total = math.log(total)
-        for model in range(models):
-            log_weights[model] = (log_weights[model] - top) - log_total
-        result[step] = top + log_total
+        if first[step]:
+            log_weights.fill(-math.log(models))
+            log_shares[0], log_shares[1] = 0.0, -np.inf
+        equal.fill(-math.log(models))
+        both[0], effective = _observe(log_weights, log_densities[step])
+        both[1] = _observe(equal, log_densities[step])[0]
+        result[step] = _observe(log_shares, both)[0]
+        if effective < _LEAST_EFFECTIVE * models and log_shares[1] == -np.inf:
+            log_shares.fill(-math.log(2.0))
     return result
 
 
@@ -96,6 +115,6 @@ def pointwise_log_likelihood(labelled: LabelledDraws, draws: int | None = None) 
     )
     decoder = Decoder(problem.family, models, np.mean([draw.prior for draw in picked], axis=0), 1)
     result = np.empty((chosen.size, len(problem.data)))
-    for part in Passes(decoder, problem.rows, problem.first).filtered():
-        result[part.model, part.block] = part.log_densities
+    for passed in Passes(decoder, problem.rows, problem.first).filtered():
+        result[passed.model, passed.block] = passed.log_densities
     return result.reshape(*chosen.shape, -1)

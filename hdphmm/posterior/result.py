@@ -127,9 +127,9 @@ class Posterior:
     def score(self, new: Any, *, continues: bool = False, per_step: bool = False, **reading: Any) -> Any:
         """The log predictive density of new data, in the data's units and with no likelihood weight.
 
-        For each sequence it is the log of the mean of the draws' densities, and the result is their sum, as a
-        float. `per_step` gives each step's term instead: its log density given the steps before it.
-        The other arguments are those of `smooth`.
+        For each sequence it is the log of the mean of the draws' densities, guarded against resting on too few
+        of them, and the result is their sum, as a float. `per_step` gives each step's term instead: its log
+        density given the steps before it. The other arguments are those of `smooth`.
         """
         data = self.training.read(new, reading)
         terms = log_predictive_densities(

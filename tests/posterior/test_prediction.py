@@ -99,6 +99,22 @@ def test_densities_of_all_possible_data_sum_to_one():
         assert logsumexp(scores) == pytest.approx(0, abs=1e-9)
 
 
+def test_a_long_score_does_not_collapse_onto_one_draw(monkeypatch):
+    """With noisy draws from few data, the best single draw predicts a long series far worse than their average."""
+    rng = np.random.default_rng(0)
+    model = HDPHMM(Categorical(symbols=30, concentration=1.0), gamma=1e-6)
+    post, new = model.fit(rng.integers(30, size=30), **QUICK | {"draws": 50}), rng.integers(30, size=500)
+    passes = post.training.passes(post.training.read(new, {}), False, post.labelled.decoder)
+    terms = np.array([passed.log_densities for passed in passes.filtered()])
+    whole, stepwise = logsumexp(terms.sum(axis=1), b=0.01), logsumexp(terms, axis=0, b=0.01).sum()
+    score = post.score(new)
+    assert stepwise > whole + 20 and score == pytest.approx(stepwise, abs=5)
+    endings = [post.score(np.append(new[:40], last), per_step=True)[-1] for last in range(30)]
+    assert logsumexp(endings) == pytest.approx(0, abs=1e-9)
+    monkeypatch.setattr(decoding, "_BLOCK", 64)
+    assert post.score(new) == pytest.approx(score)
+
+
 def test_a_far_value_belongs_to_an_unseen_state():
     post = counts_fit(1.0)
     assert post.filter([500.0])[0, -1] > 0.999
