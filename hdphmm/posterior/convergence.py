@@ -25,6 +25,8 @@ LEAST_DRAWS = 20
 
 _LEAST_GAP = 0.02  # Chains whose paths differ on a smaller share of steps have the same segmentation.
 _PAIRS = 16
+_OF_COUNT = ("n_states", "largest_share", "smallest_share")  # These jump when an extra state comes or goes.
+_LEAST_USUAL = 0.25  # The share of its draws in which every chain must have the usual number of states.
 _TRIAL = 1_000  # A fit with fewer draws in all was not meant to be precise.
 
 Measure = Callable[[Floats], tuple[float, float]]
@@ -40,7 +42,7 @@ class Mixing(NamedTuple):
 
     @property
     def ok(self) -> bool:
-        return self.status in ("ok", "constant")
+        return self.status in ("ok", "constant", "rough")
 
 
 def judge(values: Floats, measure: Measure) -> Mixing:
@@ -58,6 +60,26 @@ def judge(values: Floats, measure: Measure) -> Mixing:
     if np.isnan(r_hat) or np.isnan(ess):
         return Mixing(r_hat, ess, "undefined")
     return Mixing(r_hat, ess, "disagrees" if r_hat > MOST_RHAT else "slow" if ess < LEAST_ESS else "ok")
+
+
+def judge_all(run: Run, measure: Measure, apart: bool) -> dict[str, Mixing]:
+    """Judge every traced quantity. `apart` says that the chains' segmentations differ.
+
+    Even on clean data the posterior has an extra state now and then, often the twin of a real one, and a chain
+    keeps it for tens of draws. That leaves its probability rough, but the regimes settled, provided that every
+    chain returns to the usual count and nothing else is amiss.
+    """
+    mixing = {name: judge(run.traced(name), measure) for name in TRACED}
+    failed = {name: own for name, own in mixing.items() if not own.ok}
+    if apart or any(
+        name not in _OF_COUNT or own.status not in ("disagrees", "slow") for name, own in failed.items()
+    ):
+        return mixing
+    counts = run.traced("n_states")
+    usual = (counts == np.median(counts)).mean(axis=1)
+    if 0.5 < usual.mean() < 1 and usual.min() >= _LEAST_USUAL:
+        mixing |= {name: own._replace(status="rough") for name, own in failed.items()}
+    return mixing
 
 
 def measure_quickly(values: Floats) -> tuple[float, float]:
@@ -122,11 +144,12 @@ def screen(run: Run) -> None:
     """Warn if the chains have not converged. A short trial is warned about only if its chains stay apart."""
     if run.draws < LEAST_DRAWS:
         return
-    mixing = {name: judge(run.traced(name), measure_quickly) for name in TRACED}
+    apart = compare_segmentations(run).furthest() is not None
+    mixing = judge_all(run, measure_quickly, apart)
     trial = run.draws * len(run.chains) < _TRIAL
     failed = [name for name, own in mixing.items() if (own.status == "stuck" if trial else not own.ok)]
     reasons = [f"they have not mixed in {', '.join(failed)}"] if failed else []
-    if len(run.chains) > 1 and compare_segmentations(run).furthest():
+    if apart:
         reasons.insert(0, "they found different segmentations")
     if reasons:
         message = f"The chains have not converged: {', and '.join(reasons)}. diagnose() says what to do next."

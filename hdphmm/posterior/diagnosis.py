@@ -36,8 +36,9 @@ class Diagnosis:
         What failed, and what to do next.
     table : DataFrame
         A row per quantity that does not depend on the labels: its `mean`, ArviZ's `r_hat` and `ess_bulk`, and
-        a `status`. "ok" and "constant" (one value in every draw of every chain) pass. "stuck" (constant in each
-        chain, at different values), "disagrees", "slow", "too few draws" and "undefined" fail.
+        a `status`. "ok" and "constant" (one value in every draw of every chain) pass, and so does "rough"
+        (slow only because an extra state comes and goes). "stuck" (constant in each chain, at different
+        values), "disagrees", "slow", "too few draws" and "undefined" fail.
     agreement : DataFrame
         Chain × chain: the share of steps on which sampled paths agree once their labels are matched. The
         diagonal compares draws of one chain, and so shows the posterior's own uncertainty.
@@ -62,6 +63,11 @@ class Diagnosis:
 
     def _paragraphs(self) -> list[str]:
         head = "Converged: the chains pass every check." if self.ok else "Not shown to have converged."
+        if self.ok and (self.table["status"] == "rough").any():
+            head = (
+                "Converged, with one reservation: the chains agree on the regimes, but an extra state comes and "
+                "goes too slowly for its probability to be known."
+            )
         lines = [head, *(f"- {problem}" for problem in self.problems)]
         shares = self.agreement.to_numpy()
         if len(shares) > 1:
@@ -86,13 +92,13 @@ _FORMAT: dict[str, Any] = {
 
 def diagnose(run: Run) -> Diagnosis:
     """See `Posterior.diagnose`."""
-    mixing = {name: convergence.judge(run.traced(name), measure_with_arviz) for name in TRACED}
+    agreement = convergence.compare_segmentations(run)
+    apart = agreement.furthest() if run.draws >= LEAST_DRAWS else None
+    mixing = convergence.judge_all(run, measure_with_arviz, apart is not None)
     table = pd.DataFrame(mixing.values(), pd.Index(TRACED, name="quantity")).rename(
         columns={"ess": "ess_bulk"}
     )
     table.insert(0, "mean", [run.traced(name).mean() for name in TRACED])
-    agreement = convergence.compare_segmentations(run)
-    apart = agreement.furthest() if run.draws >= LEAST_DRAWS else None
     problems = _problems(run, mixing, agreement, apart)
     chains = pd.RangeIndex(len(run.chains), name="chain")
     advice = _advice(run, mixing, apart is not None) if problems else _advice_when_converged(run, mixing)
@@ -135,7 +141,7 @@ def _advice(run: Run, mixing: dict[str, Mixing], apart: bool) -> list[str]:
     advice, statuses = [], {own.status for own in mixing.values()}
     if len(run.chains) == 1:
         advice.append("Fit again with chains=4.")
-    if statuses - {"ok", "constant"} or apart:
+    if apart or not all(own.ok for own in mixing.values()):
         advice.append(f"Draw more, with resume(draws={max(3 * run.draws, 500)}), and diagnose again.")
     if apart or statuses & {"stuck", "disagrees"}:
         means = run.traced("log_joint").mean(axis=1)
@@ -165,7 +171,7 @@ def _remedy(run: Run) -> str:
 
 def _advice_when_converged(run: Run, mixing: dict[str, Mixing]) -> list[str]:
     advice = ["Convergence does not show that the model fits the data: check() does."]
-    varying = {name: own for name, own in mixing.items() if own.status == "ok"}
+    varying = {name: own for name, own in mixing.items() if own.status != "constant"}
     if any(own.r_hat > _PRECISE_RHAT or own.ess < _PRECISE_ESS for own in varying.values()):
         name, own = min(varying.items(), key=lambda item: item[1].ess)
         more = 100 * math.ceil(run.draws * max(_PRECISE_ESS / own.ess - 1, 1) / 100)

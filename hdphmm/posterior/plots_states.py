@@ -7,9 +7,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from hdphmm.arrays import Floats, Ints
-from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
+from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.plots_style import GREY, new_figure, state_colour, state_name
-from hdphmm.posterior.tables import segment_table, state_table
+from hdphmm.posterior.tables import segment_table, state_table, transition_table
 
 _MOST_STATES = 50
 _MOST_ANNOTATED = 12
@@ -61,13 +61,8 @@ def _shown(labelled: LabelledDraws) -> tuple[Ints, list[str], str]:
 
 
 def _mean_transitions(labelled: LabelledDraws, states: Ints) -> Floats:
-    """Each row's mean over the draws that have its state, with a last column for all other states."""
-    total, present = np.zeros((labelled.decoder.labels,) * 2), np.zeros(labelled.decoder.labels)
-    for i in evenly_spaced(len(labelled.draws), 1_000):
-        labels = labelled.labels[i]
-        total[np.ix_(labels, labels)] += labelled.draws[i].transitions[:-1, :-1]
-        present[labels] += 1
-    matrix = total[np.ix_(states, states)] / np.where(present > 0, present, np.nan)[states, None]
+    """The mean transition matrix of these states, with a last column for all other states."""
+    matrix = transition_table(labelled, 0.9)["probability"].unstack().loc[states, states].to_numpy()
     return np.column_stack([matrix, 1 - matrix.sum(axis=1)])
 
 

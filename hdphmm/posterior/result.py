@@ -242,6 +242,33 @@ class Posterior:
         """Whether the chains have converged, and what to do next. Print the result, or test its `ok`."""
         return diagnose(self.run)
 
+    def to_arviz(
+        self,
+        *,
+        log_likelihood: bool = False,
+        posterior_predictive: bool = False,
+        prior: bool = False,
+        parameters: bool = False,
+        draws: int | None = None,
+        seed: Seed = None,
+    ) -> Any:
+        """The label-free draws, sample statistics and data, as the installed ArviZ's functions take them.
+
+        Parameters
+        ----------
+        log_likelihood : bool
+            Add each step's log density given the steps before it. docs/diagnostics.md says what it can compare.
+        posterior_predictive, prior : bool
+            Add whole series drawn from the posterior, or from the prior along with its own draws.
+        parameters : bool
+            Add the group `state_parameters`: the emission parameters by state, NaN where a draw lacks it.
+        draws : int, optional
+            The most draws per chain in these groups. By default, as many as fit in 128 MB each.
+        """
+        from hdphmm.posterior.export import to_arviz
+
+        return to_arviz(self.training, log_likelihood, posterior_predictive, prior, parameters, draws, seed)
+
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write everything, the data included, to one netCDF file that `hdphmm.load` reads.
 

@@ -2,6 +2,7 @@ import json
 import os
 import sys
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import h5py
@@ -90,7 +91,7 @@ def test_xarray_opens_it(post, saved):
         np.testing.assert_array_equal(dataset["n_states"], post.n_states)
         np.testing.assert_array_equal(dataset["observations"], DATED)
         assert dataset.attrs["format_version"] == file_format.VERSION
-    assert os.listdir(saved.parent) == ["fit.nc"]  # noqa: PTH208
+    assert list(saved.parent.iterdir()) == [saved]
 
 
 def test_later_defaults_do_not_change_a_stored_fit(post, saved, monkeypatch):
@@ -255,3 +256,14 @@ def test_packing_is_lossless(value):
     np.testing.assert_equal(restored, value)
     assert json.dumps(again.pack(restored)) == packed
     assert not packer.functions
+
+
+@pytest.mark.parametrize("version", range(1, file_format.VERSION + 1))
+def test_files_of_every_released_format_still_open(version):
+    path = Path(__file__).with_name("saved") / f"format-{version}.nc"
+    post, answers = hdphmm.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert post.n_states.tolist() == answers["n_states"]
+    assert post.states.tolist() == answers["states"] and post.states.index[0] == pd.Timestamp("2020-01-01")
+    assert post.score(pd.DataFrame(answers["values"])) == pytest.approx(answers["score"])
+    assert post.summary()["mean[x]"].tolist() == pytest.approx(answers["means"])
+    assert np.isfinite(post.resume(2, progress=False).run.traced("log_joint")).all()
