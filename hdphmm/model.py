@@ -163,6 +163,8 @@ class HDPHMM:
     def simulate(self, n: int, seed: Seed = None) -> Simulation:
         """Draw one series of `n` steps from the prior. Emission settings that are left out have unit scale.
 
+        The first steps of an autoregression, which it takes as given, are 0.
+
         Examples
         --------
         >>> data, states, parameters = HDPHMM(Gaussian(mean=[0, 0]), dwell=20).simulate(100, seed=0)
@@ -171,7 +173,7 @@ class HDPHMM:
         """
         require_count(1, n=n)
         family = (self.emission or Gaussian()).bind(None)
-        blank = Sequences(np.full((n, len(family.columns)), np.nan), np.array([0, n]), family.columns)
+        blank = Sequences(np.zeros((n, len(family.columns))), np.array([0, n]), family.columns)
         return self._prior_draw(family, blank, np.random.default_rng(seed))
 
     def prior_predictive(

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from hdphmm.arrays import Floats, Ints, Labels
 from hdphmm.data import Column, Sequences
@@ -44,8 +45,13 @@ def simulate_prior(
 
 
 def draw_paths(urns: HierarchicalHoppeRUP, offsets: Ints, rng: np.random.Generator) -> Labels:
-    """The paths of sequences that share the urns, end to end."""
-    return urns.sample(int(offsets[-1]), rng)
+    """The paths of sequences that share the urns, end to end. Each starts with a draw from the oracle."""
+    if len(offsets) == 2:
+        return urns.sample(int(offsets[-1]), rng)
+    # Given the chain that the urns mix over, the sequences are independent.
+    chain = urns.sample_limit(seed=rng)
+    paths = [chain.sample(steps, rng) for steps in np.diff(offsets).tolist()]
+    return pd.factorize(np.concatenate(paths))[0].astype(np.int32)
 
 
 def emit(
