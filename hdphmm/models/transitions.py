@@ -74,10 +74,10 @@ class TransitionPrior:
         return self._complete([_draw(*pair, rng) for pair in zip(self.settings, NAMES, strict=True)])
 
     def start(self, rng: np.random.Generator) -> Floats:
-        """Concentrations to start a chain at: moderate values under the default priors, or else a draw."""
+        """Concentrations to start a chain at: moderate values under the default priors, or else near them."""
         triples = zip(self.settings, NAMES, _START, strict=True)
         return self._complete(
-            [usual if own in DEFAULTS else _draw(own, name, rng) for own, name, usual in triples]
+            [usual if own in DEFAULTS else _draw_near(usual, own, name, rng) for own, name, usual in triples]
         )
 
     def loosened(self, concentrations: Floats) -> Floats:
@@ -99,3 +99,14 @@ def _draw(setting: Any, name: str, rng: np.random.Generator) -> float:
     if isinstance(setting, LogNormal):
         return rng.lognormal(math.log(setting.median), setting.sigma)
     return draw_from_density(as_log_density(setting, name), name, rng)
+
+
+def _draw_near(usual: float, setting: Any, name: str, rng: np.random.Generator) -> float:
+    """A draw from a prior, pulled towards a usual value.
+
+    A vague prior's own draws are extreme: they would leave the search one state, or ask for thousands.
+    """
+    if isinstance(setting, Real):
+        return float(setting)
+    log_density = as_log_density(setting, name)
+    return draw_from_density(lambda x: log_density(x) - 0.5 * math.log(x / usual) ** 2, name, rng)
