@@ -89,6 +89,8 @@ class Runner:
                 f"Interrupted: the result has {run.draws} draws per chain. Its resume() continues from there."
             )
             warnings.warn(message, FitWarning, stacklevel=4)
+        if run.draws > 0:
+            _warn_of_truncation(run)
         return run
 
     def _rounds(self, run: Run, draws: int, keep: bool) -> Iterator[Run]:
@@ -113,3 +115,14 @@ class Runner:
         if self._stop.is_set():
             raise CancelledError
         return (map if self._blocks is None else self._blocks.map)(function, items)
+
+
+def _warn_of_truncation(run: Run) -> None:
+    """Say so if a twentieth of the draws fill nine tenths of the weak limit's states."""
+    truncation, states = run.problem.sampler.prior.truncation, run.traced("n_states")
+    if (share := np.mean(10 * states >= 9 * truncation)) >= 0.05:
+        message = (
+            f"The fit presses on its truncation: {share:.0%} of the draws use all or nearly all of the "
+            f"{truncation:.0f} states, so the data may need more. Raise truncation=, or use sampler='beam'."
+        )
+        warnings.warn(message, FitWarning, stacklevel=5)
