@@ -49,8 +49,8 @@ def _prior_weight(urns: _Urns, before: int, state: int, after: int) -> float:
     if after >= 0:
         # If both draws are from the same urn, the first has reinforced it.
         count = urns.counts[state, after] + (before == state and state == after)
-        weight *= state_balls(count, urns.alpha, urns.beta[after], urns.kappa, state == after)
-        weight /= state_total(urns.leaving[state] + (before == state), urns.alpha, urns.kappa)
+        balls = state_balls(count, urns.alpha, urns.beta[after], urns.kappa, state == after)
+        weight *= balls / state_total(urns.leaving[state] + (before == state), urns.alpha, urns.kappa)
     return weight
 
 

@@ -167,9 +167,9 @@ def bartlett_variates(
                 last = size - responses + r
                 for j in range(last):
                     result[state, group, r, j] = rng.standard_normal()
-                result[state, group, r, last] = math.sqrt(
-                    2.0 * rng.standard_gamma(0.5 * (dof - responses + 1 + r))
-                )
+                # Under a vague prior the variate can underflow, and 0 would make a missing step's density NaN.
+                square = max(2.0 * rng.standard_gamma(0.5 * (dof - responses + 1 + r)), 1e-200)
+                result[state, group, r, last] = math.sqrt(square)
     return result
 
 
