@@ -1,0 +1,63 @@
+import numba
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from hdphmm import simd
+from hdphmm.simd import LANES, load, store
+
+
+@numba.njit
+def operate(values):
+    """Every operation on two vectors that start off their rows' alignment, a result per row."""
+    a, b, results = load(values, 0, 1), load(values, 1, 3), np.zeros((9, LANES + 2))
+    store(results, 0, 1, a + b)
+    store(results, 1, 1, a - b)
+    store(results, 2, 1, a * b)
+    store(results, 3, 1, a / b)
+    store(results, 4, 1, simd.maximum(a, b))
+    store(results, 5, 1, simd.where_above(a, b, simd.splat(1.0), b))
+    store(results, 6, 1, simd.spread(values, 1, 2))
+    store(results, 7, 1, simd.splat(simd.largest(a)))
+    store(results, 8, 1, simd.splat(simd.total(a)))
+    return results
+
+
+@numba.njit
+def exponentials(values):
+    for row in range(len(values)):
+        store(values, row, 0, simd.exp(load(values, row, 0)))
+    return values.ravel()
+
+
+@settings(derandomize=True, deadline=None)
+@given(arrays(float, (2, LANES + 3), elements=st.integers(-99, 99).map(lambda n: n / 4), fill=st.nothing()))
+def test_operations_match_numpy_and_write_only_their_lanes(values):
+    a, b, results = values[0, 1:-2], values[1, 3:], operate(values)
+    with np.errstate(all="ignore"):
+        expected = [a + b, a - b, a * b, a / b, np.maximum(a, b), np.where(a > b, 1.0, b)]
+    expected += [np.full(LANES, value) for value in (values[1, 2], a.max(), a.sum())]
+    np.testing.assert_array_equal(results[:, 1:-1], expected)
+    assert not results[:, [0, -1]].any()
+
+
+def test_exp_is_precise_over_its_range():
+    values = -np.concatenate([np.linspace(0, 299.9, 80_000), np.logspace(-300, 2, 800)])
+    np.testing.assert_allclose(exponentials(values.reshape(-1, LANES).copy()), np.exp(values), rtol=1e-15)
+
+
+def test_exp_gives_zero_for_what_it_cannot_hold():
+    values = np.array([[0.0, -0.0, -300.1, -746.0, -1e308, -np.inf, np.nan, -1e18]])
+    assert exponentials(values).tolist() == [1, 1, 0, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("values", [np.ones((2, 16), np.float32), np.ones((2, 32))[:, ::2], np.ones(16)])
+def test_unchecked_loads_refuse_other_layouts(values):
+    with pytest.raises(numba.TypingError):
+        operate(values)
+
+
+def test_padding_rounds_up_to_whole_vectors():
+    assert [simd.padded(size) for size in (0, 1, LANES, LANES + 1)] == [0, LANES, LANES, 2 * LANES]
