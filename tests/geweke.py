@@ -43,6 +43,22 @@ def draw_urns(offsets, alpha, gamma, kappa, truncation, rng):
     return np.array(path, np.int32), beta, np.array([*map(rng.dirichlet, balls), beta])
 
 
+def draw_gaussian_strengths(family, rng):
+    """The `draw_shared` of a Gaussian family that learns its prior: exp(−s / typical) / s above a floor."""
+    least, typical = family.hyperprior.least, family.hyperprior.typical
+    strengths = np.zeros(least.shape)
+    while (wanted := (least > 0) & (strengths == 0)).any():
+        tries = least + typical * rng.standard_exponential((200, *least.shape))
+        kept = np.where(rng.random(tries.shape) * tries < least, tries, 0.0)
+        strengths += wanted * np.take_along_axis(kept, (kept > 0).argmax(axis=0)[None], axis=0)[0]
+    return family.hyperprior.assemble(strengths)
+
+
+def draw_categorical_total(family, rng):
+    """The `draw_shared` of a Categorical family that learns its prior's total."""
+    return family.prior / family.prior.sum() * rng.exponential(len(family.prior) / 2)
+
+
 class Joint:
     """Draws of everything, for data with the lengths, covariates, first lags and gaps of a problem's."""
 
@@ -105,24 +121,43 @@ class Joint:
         return found | {"fit of the last step": np.ravel(fits)}
 
 
+def _scaled_ranks(values):
+    """Ranks from −0.5 to 0.5. Single precision makes ties of values that differ only by rounding."""
+    return (stats.rankdata(np.arcsinh(values * 1e6).astype(np.float32)) - 0.5) / len(values) - 0.5
+
+
+def _pair_terms(ranks):
+    """Named terms: the columns, their products and, for the pairs that move together, their squared distances."""
+    one, other = np.triu_indices(ranks.shape[1])
+    correlations = np.corrcoef(ranks.T)[one, other]
+    yield from ((f"{{{i}}}", ranks[:, i]) for i in range(ranks.shape[1]))
+    for i, j, correlation in zip(one, other, correlations, strict=True):
+        yield f"{{{i}}} × {{{j}}}", ranks[:, i] * ranks[:, j]
+        if 0.5 < abs(correlation) < 0.99:
+            yield f"{{{i}}} against {{{j}}}", (ranks[:, i] - np.sign(correlation) * ranks[:, j]) ** 2
+
+
 def assert_same_law(independent, chained, chains):
-    """Compare {name: values} of independent draws and of equally long chains, by their ranks' means and spreads."""
-    scores = {}
+    """Compare {name: values} of independent draws with those of equally long chains, laid end to end.
+
+    The means of the ranks, and of terms in each pair of them, show errors in location, spread and dependence.
+    Ranks are bounded, so heavy tails do no harm.
+    """
+    size, ranks, scores = len(next(iter(independent.values()))), {}, {}
     for name, reference in independent.items():
         pooled = np.concatenate([reference, chained[name]]).astype(float)
         assert np.isfinite(pooled).all(), f"'{name}' is not finite"
-        # Single precision makes ties of values that differ only by rounding.
-        ranks = stats.rankdata(np.arcsinh(pooled * 1e6).astype(np.float32)) / len(pooled) - 0.5
-        for kind, values in (("location", ranks), ("spread", np.abs(ranks))):
-            one, other = values[: len(reference)], values[len(reference) :].reshape(chains, -1).mean(axis=1)
-            if np.ptp(values) > 1e-3:
-                error = math.sqrt(one.var(ddof=1) / len(one) + other.var(ddof=1) / chains)
-                scores[f"{kind} of '{name}'"] = (other.mean() - one.mean()) / error
-    worst = max(scores, key=lambda name: abs(scores[name]))
+        if np.ptp(own := _scaled_ranks(pooled)) > 1e-3:
+            ranks[repr(name)] = own
+    for term, values in _pair_terms(np.array(list(ranks.values())).T):
+        one, other = values[:size], values[size:].reshape(chains, -1)
+        # Chains that missed a rare value understate their spread: that of independent draws is the least.
+        between = max(other.mean(axis=1).var(ddof=1), one.var() / other.shape[1])
+        scores[term] = (other.mean() - one.mean()) / math.sqrt(values.var() / size + between / chains + 1e-18)
+    worst = max(scores, key=lambda term: abs(scores[term]))
     if abs(scores[worst]) > (limit := stats.t.isf(LEVEL / 2 / len(scores), chains - 1)):
-        raise InexactError(
-            f"the {worst} is {scores[worst]:+.1f} standard errors off; the limit is {limit:.1f}"
-        )
+        name = worst.format(*ranks)
+        raise InexactError(f"{name} is {scores[worst]:+.1f} standard errors off; the limit is {limit:.1f}")
 
 
 def assert_joint(
@@ -156,6 +191,7 @@ def assert_joint(
     prior = TransitionPrior(**priors, truncation=float(truncation) if sampler == "weak-limit" else math.inf)
     kernel = make_sampler(sampler, prior, cap, rate)
     model, draws = Joint(Problem(data, emission.bind(data), kernel, block=block), **joint), []
+    assert not getattr(model.problem.family, "rounded", False), "`like` has ties, so it is taken as rounded"
     for _ in range(chains):
         state, path, values = model.forward(rng)
         for _ in range(sweeps):
