@@ -5,9 +5,11 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 from hdphmm import AutoRegressive, Categorical, Gamma, Gaussian, Poisson
+from hdphmm.data import as_sequences
+from tests.exactness import LEVEL, InexactError
 from tests.geweke import PRIORS, assert_joint, draw_categorical_total, draw_gaussian_strengths
 
 COUNTS = [[0, 1, math.nan, 3, 1], [2], [2, 0]]
@@ -63,3 +65,38 @@ def test_priors_from_python_scipy_and_numpyro():
 
 def test_learned_concentrations_with_blocks_and_textbook_slices():
     assert_joint(POISSON, COUNTS, cap=1.0, block=3)
+
+
+def check_gaussian_strengths():
+    """Given the parameters, hold each learned strength to a conditional built from SciPy's densities.
+
+    Joint tests see the spread of this conditional only faintly, through that of the parameters.
+    """
+    rng, data = np.random.default_rng(0), as_sequences(POINTS)
+    family = AutoRegressive().bind(data)
+    hyper, split, prior = family.hyperprior, family.shape.regressors, family.prior
+    roots, statistics = hyper.roots[0], family.no_statistics(family.encode(data), 3)
+    parameters, draws = family.draw(statistics, prior, rng), []
+    for _ in range(10_000):
+        draws.append(prior := family.update_prior(prior, statistics, parameters, rng))
+    grams, inverse = np.array(draws)[20::10, 1:].reshape(-1, *roots.shape), np.linalg.inv(roots)
+    strengths = np.einsum("ji,nik,jk->nj", inverse, grams, inverse)
+
+    def log_density(own):
+        total = -(own / hyper.typical[0]).sum()
+        for coefficients, factor in zip(*family.regression(parameters), strict=True):
+            covariance, spread = factor @ factor.T, np.diag(1 / own[:split])
+            total += stats.invwishart.logpdf(covariance, prior[0], np.diag(own[split:]))
+            total += stats.matrix_normal.logpdf(coefficients, roots[split:, :split], covariance, spread)
+        return total
+
+    for j, drawn in enumerate(strengths.T):
+        grid = np.geomspace(hyper.least[0, j], 3 * drawn.max(), 80)
+        logs = np.array([log_density(np.where(np.arange(len(roots)) == j, x, strengths[0])) for x in grid])
+        cdf = integrate.cumulative_simpson(np.exp(logs - logs.max()), initial=0)
+        if stats.kstest(np.interp(drawn, grid, cdf / cdf[-1]), "uniform").pvalue < LEVEL / len(roots):
+            raise InexactError(f"strength {j} does not follow its conditional")
+
+
+def test_the_conditional_of_the_gaussian_strengths():
+    check_gaussian_strengths()
