@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from hdphmm.models.emissions import AutoRegressive as AutoRegressive
     from hdphmm.models.emissions import Categorical as Categorical
     from hdphmm.models.emissions import Gaussian as Gaussian
+    from hdphmm.models.emissions import Independent as Independent
     from hdphmm.models.emissions import Mixture as Mixture
     from hdphmm.models.emissions import Poisson as Poisson
+    from hdphmm.models.emissions import StudentT as StudentT
     from hdphmm.models.hyperpriors import Gamma as Gamma
     from hdphmm.models.hyperpriors import LogNormal as LogNormal
     from hdphmm.posterior.result import Posterior as Posterior
@@ -34,11 +36,13 @@ _HOMES = {
     "Gaussian": "models.emissions",
     "HDPHMM": "model",
     "HDPHMMError": "errors",
+    "Independent": "models.emissions",
     "LogNormal": "models.hyperpriors",
     "Mixture": "models.emissions",
     "ModelError": "errors",
     "Poisson": "models.emissions",
     "Posterior": "posterior.result",
+    "StudentT": "models.emissions",
     "load": "posterior.result",
 }
 _SUBPACKAGES = ("data", "numpyro", "urns")

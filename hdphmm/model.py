@@ -11,7 +11,7 @@ import numpy as np
 from hdphmm.arrays import Seed
 from hdphmm.data import Sequences, as_sequences
 from hdphmm.errors import ModelError
-from hdphmm.models.emissions import Categorical, Emission, Gaussian
+from hdphmm.models.emissions import Categorical, Emission, Gaussian, Independent
 from hdphmm.models.hyperpriors import Hyperprior
 from hdphmm.models.simulation import Simulation, decode, simulate_prior
 from hdphmm.models.transitions import TransitionPrior
@@ -38,6 +38,7 @@ class HDPHMM:
     ----------
     emission : Emission, optional
         By default `Gaussian()` for numbers, and `Categorical()` for strings, booleans and categoricals.
+        A table with symbols beside other columns gets `Independent()`.
     alpha : float or prior, optional
         The black balls in each state's urn: how alike the states' transitions are.
     gamma : float or prior, optional
@@ -198,7 +199,9 @@ class HDPHMM:
     def _emission(self, data: Sequences) -> Emission:
         if self.emission is not None:
             return self.emission
-        return Categorical() if len(data.columns) == 1 and data.columns[0].symbols is not None else Gaussian()
+        if all(column.symbols is None for column in data.columns):
+            return Gaussian()
+        return Categorical() if len(data.columns) == 1 else Independent()
 
     def _transition_prior(self, truncation: float = math.inf) -> TransitionPrior:
         return TransitionPrior(self.alpha, self.gamma, self.kappa, self.dwell, truncation)

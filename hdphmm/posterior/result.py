@@ -19,6 +19,7 @@ from hdphmm.posterior.diagnosis import Diagnosis, diagnose
 from hdphmm.posterior.filtering import filter_probabilities, log_predictive_densities
 from hdphmm.posterior.forecast import Forecast
 from hdphmm.posterior.forecasting import forecast
+from hdphmm.posterior.impute import imputations
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.new_data import Training, by_state
 from hdphmm.posterior.online import OnlineFilter
@@ -191,6 +192,13 @@ class Posterior:
         `presence` is the probability that the sequence visits the state at all.
         """
         return tables.usage_table(self.labelled, level)
+
+    def impute(self, draws: int | None = None, seed: Seed = None) -> list[Any]:
+        """Copies of the data, each with its missing values drawn from the posterior. Observed values stay.
+
+        There are `draws` of them: by default 100, or fewer for large data.
+        """
+        return imputations(self.training, draws, seed)
 
     def segments(self) -> pd.DataFrame:
         """A row per run of `states`: its state, the index of its first and last step, and its length."""

@@ -1,11 +1,11 @@
-"""A family built on another, to which it hands whatever it does not change."""
+"""Helpers for a family that is built on others."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from hdphmm.arrays import Floats, Labels
+from hdphmm.arrays import Floats
 from hdphmm.models.emissions.family import Family, Statistics
 
 Base = TypeVar("Base", bound=Family)
@@ -37,12 +37,3 @@ class Extension(Family, Generic[Base]):
     @property
     def lags(self) -> int:
         return self.base.lags
-
-    def collapse(self, statistics: Statistics, prior: Floats) -> Any:
-        return self.base.collapse(statistics, prior)
-
-    def simulate(self, path: Labels, parameters: Floats, rng: np.random.Generator, given: Floats) -> Floats:
-        return self.base.simulate(path, parameters, rng, given)
-
-    def describe(self, parameters: Floats) -> dict[str, Floats]:
-        return self.base.describe(parameters)

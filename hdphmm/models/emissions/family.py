@@ -135,6 +135,10 @@ class Family(ABC):
         """Residuals (n, any) of unit scale, NaN where missing, for the weight rule. None keeps it at 1."""
         return None
 
+    def impute(self, data: Sequences, path: Labels, parameters: Floats, rng: np.random.Generator) -> Floats:
+        """The values, with a draw for each missing one. This version takes a state's values to be independent."""
+        return np.where(np.isnan(data.values), self.simulate(path, parameters, rng, data.values), data.values)
+
     def log_new_state(self, rows: Floats, prior: Floats) -> Floats:
         """Each row's log likelihood in a state not yet seen, (n,): here, a mean over fixed prior draws."""
         parameters = self.draw(self.no_statistics(rows, 64), prior, np.random.default_rng(0))

@@ -14,7 +14,9 @@ from hdphmm.errors import ModelError
 from hdphmm.models.emissions.family import Emission, require_numbers
 from hdphmm.models.emissions.gaussian_prior import build_prior
 from hdphmm.models.emissions.gram import Shape
+from hdphmm.models.emissions.incomplete import IncompleteGaussian
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
+from hdphmm.models.emissions.shared_covariance import SharedGaussian
 from hdphmm.models.emissions.units import Units, refuse_redundant_columns
 
 
@@ -23,15 +25,15 @@ class GaussianSettings(Emission):
     """What all emissions built on Gaussians share. `Gaussian` describes the settings."""
 
     _: KW_ONLY
-    covariance: Literal["full", "diagonal"] = "full"
+    covariance: Literal["full", "diagonal", "shared"] = "full"
     mean: ArrayLike | None = None
     mean_weight: float | None = None
     dof: float | None = None
     scale: ArrayLike | None = None
 
     def __post_init__(self) -> None:
-        if self.covariance not in ("full", "diagonal"):
-            raise ModelError(f"covariance must be 'full' or 'diagonal', not {self.covariance!r}.")
+        if self.covariance not in ("full", "diagonal", "shared"):
+            raise ModelError(f"covariance must be 'full', 'diagonal' or 'shared', not {self.covariance!r}.")
 
     def linear_gaussian(
         self, data: Sequences | None, given: Sequence[Hashable] = (), order: int = 0
@@ -44,22 +46,24 @@ class GaussianSettings(Emission):
             require_numbers(data, f"{type(self).__name__}()")
             columns, units = data.columns, Units.measure(data.values)
             if self.scale is None:
-                refuse_redundant_columns(data, units, jointly=self.covariance == "full")
+                refuse_redundant_columns(data, units, jointly=self.covariance != "diagonal")
         covariates = np.array(positions(given, [column.name for column in columns]), np.int64)
         responses = np.setdiff1d(np.arange(len(columns)), covariates)
         if len(responses) == 0:
             raise ModelError("Every column is a covariate, which leaves none to model.")
-        groups = 1 if self.covariance == "full" else len(responses)
+        groups = len(responses) if self.covariance == "diagonal" else 1
         shape = Shape(groups, 1 + len(covariates) + order * len(responses), len(responses) // groups)
         own = units.select(responses)
         settings = (shape, own, self.mean, self.mean_weight, self.dof, self.scale)
         hyperprior, prior = build_prior(*settings)
         blur = own.blur.reshape(groups, -1) * (self.scale is None)
-        family = LinearGaussian(columns, prior, shape, units, hyperprior, responses, covariates, order, blur)
-        if data is None or self.scale is not None or shape.regressors == 1:
-            return family
-        hyperprior, prior = build_prior(*settings, _pooled_coefficients(family, data))
-        return replace(family, hyperprior=hyperprior, prior=prior)
+        family = LinearGaussian(columns, prior, shape, units, responses, covariates, order, hyperprior, blur)
+        if data is not None and self.scale is None and shape.regressors > 1:
+            hyperprior, prior = build_prior(*settings, _pooled_coefficients(family, data))
+            family = replace(family, hyperprior=hyperprior, prior=prior)
+        if self.covariance == "shared":
+            family = SharedGaussian.of(family)
+        return family if data is None else IncompleteGaussian.where_needed(family, data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +75,8 @@ class Gaussian(GaussianSettings):
 
     Parameters
     ----------
-    covariance : {"full", "diagonal"}
+    covariance : {"full", "diagonal", "shared"}
+        "shared" is one full covariance for all the states.
     mean : float or (d,) array, optional
     mean_weight : float, optional
         How many steps the prior mean is worth.
@@ -129,7 +134,7 @@ class AutoRegressive(Gaussian):
 
 def _pooled_coefficients(family: LinearGaussian, data: Sequences) -> Floats:
     """The coefficients of one regression over all the steps but wild ones, (groups, responses, regressors)."""
-    rows = family.encode(data)
+    rows = family.narrowed(family.encode(data))
     wild = np.array(np.abs(rows).max(axis=1) > 20, np.int32)
     parameters = family.estimate(family.statistics(rows, wild, 2)[:1], family.prior)
     return family.regression(parameters)[0].reshape(family.shape.groups, family.shape.responses, -1)

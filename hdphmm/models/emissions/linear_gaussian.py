@@ -1,50 +1,43 @@
 """The one family behind Gaussian, autoregressive and regression emissions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from hdphmm.arrays import Floats, Ints, Labels
+from hdphmm.arrays import Flags, Floats, Labels
 from hdphmm.compiled import kernel
 from hdphmm.data import Sequences
-from hdphmm.errors import DataError
-from hdphmm.models.emissions import gram
-from hdphmm.models.emissions.family import Family, parameter_name, require_numbers
+from hdphmm.models.emissions import gaps, gram
+from hdphmm.models.emissions.family import parameter_name
+from hdphmm.models.emissions.gap_densities import sum_out_gaps
+from hdphmm.models.emissions.gap_draws import draw_cells
 from hdphmm.models.emissions.gaussian_prior import GaussianPrior
 from hdphmm.models.emissions.gram_table import gram_table
-from hdphmm.models.emissions.units import Units
+from hdphmm.models.emissions.regression_rows import RegressionRows
 
-_FARTHEST = 1e100  # Squares of standardised values, and their sums, must not overflow.
+Kind = TypeVar("Kind", bound="LinearGaussian")
 
 
 @dataclass(frozen=True, eq=False)
-class LinearGaussian(Family):
+class LinearGaussian(RegressionRows):
     """responses = coefficients × [1, covariates, earlier responses] + Gaussian noise.
-
-    `responses` and `covariates` are positions among the columns. A full covariance makes one group of all
-    the responses, and a diagonal one a group of each; `gram` has the layouts.
 
     Where responses are coarsely rounded, a step's log density is averaged over the rounding error, whose
     standard deviation is `blur`. No state can then gain by holding a single repeated value.
     """
 
-    shape: gram.Shape
-    units: Units
     hyperprior: GaussianPrior
-    responses: Ints
-    covariates: Ints
-    order: int
     blur: Floats  # (groups, responses)
 
     def weighted(self, weight: float) -> Self:
         return replace(self, weight=weight, hyperprior=self.hyperprior.weighted(weight))
 
-    @property
-    def lags(self) -> int:
-        return self.order
+    def recast(self, kind: type[Kind], **more: Any) -> Kind:
+        """The same settings in a related class."""
+        return kind(**{field.name: getattr(self, field.name) for field in fields(LinearGaussian)}, **more)
 
     @cached_property
     def log_units(self) -> Floats:
@@ -52,56 +45,29 @@ class LinearGaussian(Family):
         return -np.log(self.units.spread[self.responses]).reshape(self.shape.groups, -1).sum(axis=1)
 
     @cached_property
+    def log_response_units(self) -> Floats:
+        """What each response adds to the log density's constant, besides its entry of W."""
+        return -np.log(np.sqrt(2 * np.pi) * self.units.spread[self.responses])
+
+    @cached_property
     def rounded(self) -> bool:
         return bool(self.blur.any())
 
-    def encode(self, data: Sequences) -> Floats:
-        require_numbers(data, "A Gaussian emission")
-        groups, regressors, responses = self.shape
-        rows = np.ones((len(data), groups, 1 + regressors + responses))
-        own, lagged = rows[..., 1 + regressors :], rows[..., 2 + len(self.covariates) : 1 + regressors]
-        for slot, column in enumerate(self.covariates):
-            rows[..., 2 + slot] = self._standardised(data, column)[:, None]
-        for slot, column in enumerate(self.responses):
-            values = own[:, slot // responses, slot % responses] = self._standardised(data, column)
-            for lag in range(1, self.order + 1):
-                lagged[lag:, :, (lag - 1) * len(self.responses) + slot] = values[:-lag, None]
-        for lag in range(self.order):
-            rows[np.minimum(data.offsets[:-1] + lag, data.offsets[1:] - 1)] = 0.0
-        rows[np.isnan(own).all(axis=2)] = 0.0
-        if np.isnan(rows.sum()):
-            step = int(np.argmax(np.isnan(rows).any(axis=(1, 2))))
-            raise DataError(f"{data.locate(step)} has a missing cell, covariate or lag.")
-        return rows.reshape(len(data), -1)
-
-    def _standardised(self, data: Sequences, column: int) -> Floats:
-        values = (data.values[:, column] - self.units.centre[column]) / self.units.spread[column]
-        if (far := np.abs(values) > _FARTHEST).any():
-            step = int(np.argmax(far))
-            raise DataError(
-                f"{data.locate(step, column)} holds {data.values[step, column]:g}, over {_FARTHEST:g} times "
-                "the column's spread. If it stands for a missing value, replace it with NaN."
-            )
-        return values
-
-    def observed(self, rows: Floats) -> Floats:
-        """The number of responses that count in each row's likelihood, (n,)."""
-        return (
-            rows.reshape(len(rows), self.shape.groups, self.shape.width)[..., 0].sum(1) * self.shape.responses
-        )
-
-    def points(self, rows: Floats) -> Floats:
-        """The standardised responses, (n, d)."""
-        cells = rows.reshape(len(rows), self.shape.groups, self.shape.width)
-        return cells[..., 1 + self.shape.regressors :].reshape(len(rows), len(self.responses))
-
     def statistics(self, rows: Floats, labels: Labels, states: int) -> Floats:
-        result = gram.gram_statistics(rows, labels, states, self.shape.groups)
+        result = gram.gram_statistics(self.narrowed(rows), labels, states, self.shape.groups)
         if self.rounded:
-            size = self.shape.regressors + self.shape.responses
-            diagonal = result.reshape(states, self.shape.groups, -1)[..., 1 :: size + 1]
-            diagonal[..., self.shape.regressors :] += diagonal[..., :1] * self.blur**2
+            self.add_rounding(result, result.reshape(states, self.shape.groups, -1)[..., 1:2])
         return result
+
+    def add_rounding(self, statistics: Floats, steps: np.ndarray) -> None:
+        """Add the rounding errors of so many steps (K, groups, 1) to the statistics, in place."""
+        diagonal = statistics.reshape(len(statistics), self.shape.groups, -1)[..., 1 :: self.shape.width]
+        diagonal[..., self.shape.regressors :] += steps * self.blur**2
+
+    def posterior(self, statistics: Floats, prior: Floats) -> tuple[Floats, Floats]:
+        """The degrees of freedom and the Cholesky factor of the posterior, for each group of each state."""
+        table = gram_table(statistics, prior, self.weight, self.log_units, self.blur)
+        return table.dofs, table.factors
 
     def draw(
         self, statistics: Floats, prior: Floats, rng: np.random.Generator, current: Floats | None = None
@@ -118,9 +84,33 @@ class LinearGaussian(Family):
     def _parameters(self, statistics: Floats, prior: Floats, variates: Floats) -> Floats:
         parameters = gram.gram_parameters(statistics, prior, self.weight, self.log_units, variates)
         if self.rounded:
-            blurred = self.whitening(parameters)[..., self.shape.regressors :] * self.blur[:, None, :]
-            parameters.reshape(*blurred.shape[:2], -1)[..., 0] -= 0.5 * (blurred**2).sum(axis=(2, 3))
+            self._constants(parameters)[:] -= self._rounding(parameters)
         return parameters
+
+    def _rounding(self, parameters: Floats) -> Floats:
+        """What rounding takes from each group's log density, (K, groups)."""
+        blurred = self.whitening(parameters)[..., self.shape.regressors :] * self.blur[:, None, :]
+        return 0.5 * (blurred**2).sum(axis=(2, 3))
+
+    def _constants(self, parameters: Floats) -> Floats:
+        """The constants c of `gram`, (K, groups)."""
+        return parameters[:, :: parameters.shape[1] // self.shape.groups]
+
+    def with_whitening(self, whitening: Floats) -> Floats:
+        """The parameters of one group with the matrices W, (K, d, m)."""
+        constants = np.log(whitening.diagonal(self.shape.regressors, 1, 2)) + self.log_response_units
+        parameters = np.column_stack([constants.sum(axis=1), whitening.reshape(len(whitening), -1)])
+        parameters[:, :1] -= self._rounding(parameters)
+        return parameters
+
+    def under(self, parameters: Floats, prior: Floats) -> Floats:
+        """The parameters with whatever they copy from the prior brought up to date."""
+        return parameters
+
+    @property
+    def free_entries(self) -> Flags:
+        """Which entries of a group's W are a state's own to change."""
+        return np.tri(self.shape.responses, self.shape.width - 1, self.shape.regressors, dtype=bool)
 
     def update_prior(
         self, prior: Floats, statistics: Floats, parameters: Floats, rng: np.random.Generator
@@ -131,13 +121,32 @@ class LinearGaussian(Family):
         return gram.gram_marginals(statistics, prior, self.weight, self.shape.responses, self.log_units)
 
     def log_likelihood(self, rows: Floats, parameters: Floats) -> Floats:
-        return gram.gram_densities(rows, parameters, self.weight, self.shape)
+        result = gram.gram_densities(self.narrowed(rows), parameters, self.weight, self.shape)
+        if self.is_wide(rows):
+            # A response that is a group of its own takes its rounding with it.
+            own = self.log_response_units - self._rounding(parameters) * (self.shape.responses == 1)
+            constants = np.column_stack([own, self._constants(parameters).sum(axis=1)])
+            sum_out_gaps(
+                rows, self.joint_whitening(parameters), constants, len(self.covariates), self.weight, result
+            )
+        return result
+
+    def log_peak(self, rows: Floats, parameters: Floats) -> Floats:
+        """What `log_likelihood` would be with no residual and no rounding. Only for a lone intercept."""
+        rounding = self.weight * self._rounding(parameters)
+        if self.is_wide(rows):
+            return self.log_likelihood(self.scaled(rows, np.zeros(len(rows))), parameters) + rounding.T
+        return self.grouped(rows)[..., 0] @ (self.weight * self._constants(parameters) + rounding).T
 
     def collapse(self, statistics: Floats, prior: Floats) -> Any:
         return gram_table(statistics, prior, self.weight, self.log_units, self.blur)
 
     def log_new_state(self, rows: Floats, prior: Floats) -> Floats:
-        return self.collapsed_new_state(rows, prior)
+        result = self.collapsed_new_state(self.narrowed(rows), prior)
+        if self.is_wide(rows):
+            gapped = gaps.split(rows, self.shape).doubts.any(axis=1)
+            result[gapped] = super().log_new_state(rows[gapped], prior)
+        return result
 
     def whitening(self, parameters: Floats) -> Floats:
         """The matrices W of `gram`, (K, groups, responses, m)."""
@@ -145,16 +154,22 @@ class LinearGaussian(Family):
         flat = parameters.reshape(len(parameters), groups, -1)[..., 1:]
         return flat.reshape(len(parameters), groups, responses, regressors + responses)
 
+    def joint_whitening(self, parameters: Floats) -> Floats:
+        """The groups' matrices W as one over [regressors, all the responses], (K, d, M)."""
+        whitening, (groups, regressors, _), size = self.whitening(parameters), self.shape, len(self.responses)
+        own = np.einsum("kgij,gh->kgihj", whitening[..., regressors:], np.eye(groups)).reshape(-1, size, size)
+        return np.concatenate([whitening[..., :regressors].reshape(-1, size, regressors), own], axis=2)
+
     def regression(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Standardised coefficients (K, d, regressors), and noise factors F (K, d, d): F F' is the covariance."""
-        whitening, (groups, regressors, _), size = self.whitening(parameters), self.shape, len(self.responses)
-        factors = np.linalg.inv(whitening[..., regressors:])
-        coefficients = -factors @ whitening[..., :regressors]
-        joined = np.einsum("kgij,gh->kgihj", factors, np.eye(groups))
-        return coefficients.reshape(-1, size, regressors), joined.reshape(-1, size, size)
+        whitening, regressors = self.joint_whitening(parameters), self.shape.regressors
+        factors: Floats = np.linalg.inv(whitening[..., regressors:])
+        return -factors @ whitening[..., :regressors], factors
 
     def residuals(self, rows: Floats, path: Labels, parameters: Floats) -> Floats:
-        cells = rows.reshape(len(rows), self.shape.groups, -1)
+        if self.is_wide(rows):
+            return gaps.residuals(gaps.split(rows, self.shape), path, *self.regression(parameters))
+        cells = self.grouped(rows)
         result = np.empty((len(rows), self.shape.groups, self.shape.responses))
         for state, whitening in enumerate(self.whitening(parameters)):
             steps = np.flatnonzero(path == state)
@@ -172,6 +187,22 @@ class LinearGaussian(Family):
         centre, spread = self.units.centre[self.responses], self.units.spread[self.responses]
         result[:, self.responses] = centre + spread * series[self.order :]
         return result
+
+    def impute(
+        self,
+        data: Sequences,
+        path: Labels,
+        parameters: Floats,
+        rng: np.random.Generator,
+        roots: Floats | None = None,
+    ) -> Floats:
+        """As in `Family`. roots : (T,) as in `scaled`."""
+        roots = np.ones(len(data)) if roots is None else roots
+        wide = gaps.split(self.scaled(self.wide_rows(data), roots), self.shape)
+        wide.kinds[wide.kinds == gaps.IDLE] = gaps.MODELLED
+        cells = draw_cells(wide, path, self.joint_whitening(parameters), self.order, self.weight, rng)
+        cells = cells[:, np.argsort([*self.covariates, *self.responses])] / roots[:, None]
+        return np.where(np.isnan(data.values), self.units.centre + self.units.spread * cells, data.values)
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
         coefficients, factors = self.regression(parameters)

@@ -94,7 +94,7 @@ class MixtureFamily(Extension[LinearGaussian]):
         own = numbers(flat[:, :leading]).reshape(len(array), self.components, leading)
         return own, columns_of(flat, slice(leading, None))
 
-    def _joined(self, own: Floats, base: Statistics) -> Statistics:
+    def _joined(self, own: Statistics, base: Statistics) -> Statistics:
         flat = np.column_stack([own.reshape(len(base), *own.shape[2:]), base])
         return flat.reshape(len(own), self.components * flat.shape[1])
 
@@ -175,14 +175,23 @@ class MixtureFamily(Extension[LinearGaussian]):
         return self.base.log_new_state(columns_of(rows, slice(-2)), prior)
 
     def augment(self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator) -> None:
+        self._assign(rows, path, parameters, rng)
+        if self.base.latent:
+            self.base.augment(rows, self._cells(rows, path), self.by_component(parameters, 1)[1], rng)
+
+    def _assign(self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator) -> None:
+        """Redraw the component of each row that has one, with its missing cells summed out."""
         own, base = self.by_component(parameters, 1)
         for state in np.flatnonzero(np.bincount(path)):
             steps = np.flatnonzero((path == state) & (rows[:, -1] >= 0))
             members = base[state * self.components : (state + 1) * self.components]
             densities = self.base.log_likelihood(np.ascontiguousarray(rows[steps, :-2]), members)
             rows[steps, -2:] = _draw_components(densities + own[state, :, 0], rng.random(len(steps)))
-        if self.base.latent:
-            self.base.augment(rows, self._cells(rows, path), base, rng)
+
+    def impute(self, data: Sequences, path: Labels, parameters: Floats, rng: np.random.Generator) -> Floats:
+        rows = np.pad(self.base.encode(data), ((0, 0), (0, 2)))
+        self._assign(rows, path, parameters, rng)
+        return self.base.impute(data, self._cells(rows, path), self.by_component(parameters, 1)[1], rng)
 
     def pool(self, first: Statistics, second: Statistics, prior: Floats) -> Statistics:
         return mixture_search.pool(self, first, second, prior)

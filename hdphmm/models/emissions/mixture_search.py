@@ -46,9 +46,9 @@ def pool(family: "MixtureFamily", first: Statistics, second: Statistics, prior: 
         own += other[linear_sum_assignment(_joining_gains(family, own, other, prior), maximize=True)[1]]
     joined[:, 0] = matched.sum(axis=1)
     joined[:, 0, 1] = 0.0  # With one component, no assignment is a surprise.
-    matched, joined = matched.reshape(first.shape), joined.reshape(first.shape)
-    better = family.log_marginal(joined, prior) > family.log_marginal(matched, prior)
-    return np.where(better[:, None], joined, matched)
+    apart, whole = matched.reshape(len(first), -1), joined.reshape(len(first), -1)
+    better = family.log_marginal(whole, prior) > family.log_marginal(apart, prior)
+    return np.where(better[:, None], whole, apart)
 
 
 def regroup(

@@ -1,0 +1,160 @@
+"""Missing values given each step's state: exact joint draws, and expected statistics. Layouts are in `gaps`."""
+
+import math
+
+import numpy as np
+from scipy.linalg import cholesky_banded
+from scipy.linalg.lapack import dtbtrs
+
+from hdphmm.arrays import Floats, Ints, Labels
+from hdphmm.compiled import inner, kernel
+from hdphmm.models.emissions import gaps
+
+_RIDGE = 1e-12  # Just above rounding error, which could make a long gap's precision singular.
+
+
+@inner
+def _quadratic(whitening: Floats, precision: Floats, values: Floats, entries: Ints, form: Floats) -> None:
+    """|W u|² as a quadratic form in the changes to some entries of u, followed by a 1. precision : W'W."""
+    (responses, size), count = whitening.shape, len(entries)
+    for a in range(count + 1):
+        form[a, count] = 0.0
+    for r in range(responses):
+        residual = 0.0
+        for j in range(size - responses + r + 1):
+            residual += whitening[r, j] * values[j]
+        for a in range(count):
+            form[a, count] += whitening[r, entries[a]] * residual
+        form[count, count] += residual * residual
+    for a in range(count):
+        form[count, a] = form[a, count]
+        for b in range(count):
+            form[a, b] = precision[entries[a], entries[b]]
+
+
+@inner
+def _sweep(form: Floats, pivots: int, count: int) -> float:
+    """The sweep operator on the first `pivots` of `count` variables. Gives the log of their determinant.
+
+    Their block becomes minus its inverse, the rest becomes the form with them summed out, and between
+    the two is minus their regression on the rest.
+    """
+    total = 0.0
+    for p in range(pivots):
+        inverse = 1.0 / form[p, p]
+        total -= math.log(inverse) if inverse > 0.0 else np.nan
+        for a in range(count + 1):
+            if a != p:
+                share = form[a, p] * inverse
+                for b in range(count + 1):
+                    form[a, b] -= share * form[p, b]
+                form[a, p] = share
+        for b in range(count + 1):
+            form[p, b] = form[b, p]
+        form[p, p] = -inverse
+    return total
+
+
+@inner
+def _add_form(form: Floats, cells: Ints, begin: int, factor: float, band: Floats, slope: Floats) -> None:
+    """Add the part of a row's form from variable `begin` on to the system of all the cells."""
+    for a in range(begin, len(cells)):
+        slope[cells[a]] += factor * form[a, len(cells)]
+        for b in range(begin, a + 1):
+            band[min(cells[a], cells[b]), abs(cells[a] - cells[b])] += factor * form[a, b]
+
+
+@kernel
+def _add_rows(
+    values: Floats,
+    numbers: Ints,
+    path: Labels,
+    whitening: Floats,
+    precision: Floats,
+    weight: float,
+    band: Floats,
+    slope: Floats,
+) -> None:
+    """Add each row's f(observed)^w f(missing | observed). numbers : (n, M) each entry's cell, or -1."""
+    responses, size = whitening.shape[1:]
+    entries, cells, form = np.empty(size, np.int64), np.empty(size, np.int64), np.empty((size + 1, size + 1))
+    for step in range(len(values)):
+        count = absent = 0
+        for j in range(size - 1, -1, -1):
+            if numbers[step, j] >= 0:
+                entries[count], cells[count] = j, numbers[step, j]
+                count, absent = count + 1, absent + (j >= size - responses)
+        if count == 0:
+            continue
+        _quadratic(whitening[path[step]], precision[path[step]], values[step], entries[:count], form)
+        _add_form(form, cells[:count], 0, 1.0, band, slope)
+        if weight < 1.0 and absent < count:
+            _sweep(form, absent, count)
+            _add_form(form, cells[:count], absent, weight - 1.0, band, slope)
+
+
+def draw_cells(
+    wide: gaps.Wide, path: Labels, whitening: Floats, order: int, weight: float, rng: np.random.Generator
+) -> Floats:
+    """The cells (T, covariates + d) with all the missing ones drawn jointly, but for those of idle steps.
+
+    Their precision matrix is banded. Covariates, and the first lags of a sequence, are standard normal a priori.
+    """
+    responses, size = whitening.shape[1:]
+    covariates, modelled = size - 1 - (order + 1) * responses, wide.kinds == gaps.MODELLED
+    cells, missing = (gaps.cells_of(part, covariates, responses) for part in (wide.values, wide.doubts))
+    steps, places = np.nonzero((missing != 0) & (wide.kinds != gaps.IDLE)[:, None])
+    if len(steps) == 0:
+        return cells
+    numbered, numbers = np.full(cells.shape, -1), np.full((len(cells), size), -1)
+    numbered[steps, places] = np.arange(len(steps))
+    gaps.lay_out(numbers, numbered, order, responses)
+    numbers[~modelled] = -1
+    reach = (np.searchsorted(steps, steps + order, side="right") - np.arange(len(steps))).max()
+    band = np.zeros((len(steps), reach))
+    band[:, 0] = (places < covariates) | ~modelled[steps]
+    slope, values = band[:, 0] * cells[steps, places], np.ascontiguousarray(wide.values)
+    _add_rows(values, numbers, path, whitening, whitening.mT @ whitening, weight, band, slope)
+    band[:, 0] *= 1.0 + _RIDGE
+    factor = cholesky_banded(band.T, overwrite_ab=True, lower=True, check_finite=False)
+    whitened = rng.standard_normal(len(steps)) - dtbtrs(factor, slope, uplo="L")[0]
+    cells[steps, places] += dtbtrs(factor, whitened, uplo="L", trans="T")[0]
+    return cells
+
+
+@inner
+def _add_outer(values: Floats, factor: float, gram: Floats) -> None:
+    for i in range(len(values)):
+        for j in range(i + 1):
+            gram[i, j] += factor * values[i] * values[j]
+
+
+@kernel
+def expect_rows(
+    rows: Floats, labels: Labels, whitening: Floats, precision: Floats, whole: float
+) -> tuple[Floats, Floats]:
+    """For rows [u, doubt] with missing responses: each state's sum of −log f, and of the expected u u'.
+
+    f is the density of the observed responses, less the constant of a complete row. Both sums give a held
+    row's own u the weight `whole`, and its observed part 1 − whole. Only lower triangles are filled.
+    """
+    states, responses, size = whitening.shape
+    losses, grams = np.zeros(states), np.zeros((states, size, size))
+    entries, form, mean = np.empty(size, np.int64), np.empty((size + 1, size + 1)), np.empty(size)
+    for step, state in enumerate(labels):
+        count, factor, gram = 0, 1.0, grams[state]
+        for j in range(size):
+            mean[j], entries[count] = rows[step, j], j
+            count += j >= size - responses and rows[step, size + j] != 0.0
+        _quadratic(whitening[state], precision[state], mean, entries[:count], form)
+        if rows[step, size + entries[0]] == gaps.HELD:
+            factor, losses[state] = 1.0 - whole, losses[state] + 0.5 * whole * form[count, count]
+            _add_outer(mean, whole, gram)
+        if factor != 0.0:
+            losses[state] += 0.5 * factor * (_sweep(form, count, count) + form[count, count])
+            for a in range(count):
+                mean[entries[a]] -= form[a, count]
+                for b in range(a + 1):
+                    gram[entries[a], entries[b]] -= factor * form[a, b]
+            _add_outer(mean, factor, gram)
+    return losses, grams

@@ -1,0 +1,22 @@
+"""Draws of the training data's missing values."""
+
+from typing import Any
+
+import numpy as np
+
+from hdphmm.arrays import Seed
+from hdphmm.options import seed_sequence
+from hdphmm.posterior.filtering import affordable_draws
+from hdphmm.posterior.new_data import Training
+from hdphmm.posterior.replicates import as_data, spread_over
+from hdphmm.samplers.paths import expand_runs
+
+
+def imputations(training: Training, draws: int | None, seed: Seed) -> list[Any]:
+    """Completed copies of the data in the user's containers, each under one stored draw's path and parameters."""
+    data, stored, family = training.data, training.labelled.draws, training.labelled.run.problem.family
+    rng, result = np.random.default_rng(seed_sequence(seed)), []
+    for number in spread_over(len(stored), affordable_draws(draws, 100, data.values.size)):
+        values = family.impute(data, expand_runs(stored[number].runs), stored[number].parameters, rng)
+        result.append(as_data(data, values, data.columns))
+    return result

@@ -1,0 +1,81 @@
+"""Every family, with missing cells, against the posterior over partitions that its definition gives."""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from hdphmm import AutoRegressive, Gaussian, Independent, Mixture, ModelError, Poisson, StudentT
+from hdphmm.models.emissions.units import Units
+from tests.exactness import Case, assert_exact, sample_paths
+from tests.models.emissions.reference import Model, gram_prior, posterior
+
+N, DRAWS = np.nan, 1_000
+CELLS = [[1.9, 1.2], [2.2, N], [N, -1.8], [-1.5, -0.4]]
+LAGS = [[0.4, N], [1.6, 1.2], [N, N], [-1.2, N], [-0.3, 1.4]]
+COVARIATE = [[1.9, 1.2, 0.8], [2.2, N, N], [N, -1.8, 1.0], [-1.5, -0.4, N]]
+COUNTS = [[1.9, 1.2, 0], [1.2, N, 3], [N, N, 4], [-1.5, -0.4, N]]
+
+CASES = {
+    "full": (CELLS, Gaussian(scale=1), Model()),
+    "diagonal": (CELLS, Gaussian(scale=1, covariance="diagonal"), Model("diagonal")),
+    "shared": (CELLS, Gaussian(scale=1, covariance="shared"), Model("shared")),
+    "regression": (COVARIATE, Gaussian(scale=1, covariates=[2]), Model(covariate=True)),
+    "autoregression": (LAGS, AutoRegressive(scale=1), Model(lagged=True)),
+    "diagonal autoregression": (
+        LAGS,
+        AutoRegressive(scale=1, covariance="diagonal"),
+        Model("diagonal", True),
+    ),
+    "shared autoregression": (LAGS, AutoRegressive(scale=1, covariance="shared"), Model("shared", True)),
+    "student": (CELLS, StudentT(scale=1, df=2, outliers=0.2), Model(df=2, outliers=0.2)),
+    "diagonal student": (
+        CELLS,
+        StudentT(scale=1, df=2, outliers=0, covariance="diagonal"),
+        Model("diagonal", df=2),
+    ),
+    "mixture": (CELLS, Mixture(2, scale=1), Model(components=2)),
+    "diagonal mixture": (CELLS, Mixture(2, scale=1, covariance="diagonal"), Model("diagonal", components=2)),
+    "independent": (
+        COUNTS,
+        Independent({(0, 1): Gaussian(scale=1), 2: Poisson(shape=2, rate=1)}),
+        Model(counts=True),
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def plain_units(monkeypatch):
+    monkeypatch.setattr(Units, "measure", lambda values: Units.plain(values.shape[1]))
+
+
+@cache
+def likelihoods(name, weight):
+    rows, _, model = CASES[name]
+    return model.likelihoods(np.array(rows, float), weight)
+
+
+def prepare(name, weight, sampler, rate=0.5):
+    """The problem under the reference's prior, and its exact posterior."""
+    rows, emission, model = CASES[name]
+    case = Case([rows], emission, weight=weight, truncation=3 if sampler == "weak-limit" else math.inf)
+    problem, own = (
+        case.problem(sampler, rate=rate),
+        gram_prior(model.regressors, model.covariance == "diagonal"),
+    )
+    family = replace(problem.family, prior=np.append(own, problem.family.prior[len(own) :]))
+    return replace(problem, family=family), posterior(likelihoods(name, weight), case)
+
+
+@pytest.mark.parametrize("sampler", ["beam", "direct", "weak-limit"])
+@pytest.mark.parametrize("weight", [1.0, 0.3])
+@pytest.mark.parametrize("name", CASES)
+def test_sampler_is_exact(name, weight, sampler):
+    problem, exact = prepare(name, weight, sampler)
+    if sampler == "direct" and weight < 1 and "diagonal" not in name:
+        with pytest.raises(ModelError, match="sampler='beam'"):
+            sample_paths(problem, 1)
+    else:
+        assert_exact(sample_paths(problem, DRAWS), exact, least_effective=100)
