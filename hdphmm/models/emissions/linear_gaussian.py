@@ -163,7 +163,7 @@ class LinearGaussian(RegressionRows):
     def regression(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Standardised coefficients (K, d, regressors), and noise factors F (K, d, d): F F' is the covariance."""
         whitening, regressors = self.joint_whitening(parameters), self.shape.regressors
-        factors: Floats = np.linalg.inv(whitening[..., regressors:])
+        factors = np.linalg.inv(whitening[..., regressors:]).astype(float, copy=False)
         return -factors @ whitening[..., :regressors], factors
 
     def residuals(self, rows: Floats, path: Labels, parameters: Floats) -> Floats:
