@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from hdphmm.arrays import Floats, Ints
 from hdphmm.posterior.labelled import LabelledDraws
@@ -29,7 +29,7 @@ def count_figure(labelled: LabelledDraws) -> Figure:
     }
     for (label, values), shift, colour in zip(groups.items(), (-0.2, 0.2), ("#333333", GREY), strict=True):
         found, tally = np.unique(values, return_counts=True)
-        bars.bar(found + shift, tally / len(values), 0.4, color=colour, label=label)
+        bars.bar(found + shift, tally / len(values), 0.4, color=colour, edgecolor=colour, label=label)
     low, high = sizeable.min() - 1.4, counts.max() + 1.4
     bars.set(xlabel="number of states", ylabel="posterior probability", xlim=(max(low, -0.5), high))
     bars.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -120,6 +120,7 @@ def dwell_figure(labelled: LabelledDraws, level: float) -> Figure:
     axes.set(xscale="log", xlim=(0.8, max(1.5 * longest, 11)), ylim=(len(states) - 0.4, -0.6))
     axes.set(xlabel="steps", ylabel="state", title=title)
     axes.set_yticks(rows, names, fontsize="medium" if len(states) <= 20 else "small")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if longest < 1_000 else (1,)))
     axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
     handles = [
         Line2D([], [], ls="", marker="o", color=GREY, ms=4, label="length of a segment"),

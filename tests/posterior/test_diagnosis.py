@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from benchmarks.workloads import workload
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
+from benchmarks.workloads import workload
 from hdphmm import HDPHMM, FitWarning, Gaussian, Posterior
 from hdphmm.posterior.arviz_compat import measure_with_arviz
 from hdphmm.posterior.convergence import judge, measure_quickly, screen
