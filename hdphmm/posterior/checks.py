@@ -88,23 +88,35 @@ class Check:
         require_count(1, 60, most=most)
         return check_figure(self, most)
 
-    def __repr__(self) -> str:
-        table, tested = (
-            self.table,
-            f"{len(self.statistics)} statistics of {len(self.replicated):,} replicates",
-        )
+    @property
+    def headline(self) -> str:
+        """The verdict in one sentence."""
+        tested = f"{len(self.statistics)} statistics of {len(self.replicated):,} replicates"
         if self.ok:
             return f"The model reproduces the data: nothing stands out among {tested}."
-        flagged = table[~table.ok].sort_values("p", kind="stable").drop(columns="ok")
-        advice = [_ADVICE[aspect] for aspect in flagged.aspect.unique() if aspect in _ADVICE]
-        if self.likelihood_weight < 1:
+        return f"The model does not suit the data: {len(self._flagged)} flagged among {tested}."
+
+    @property
+    def advice(self) -> list[str]:
+        """What the flagged statistics suggest."""
+        advice = [_ADVICE[aspect] for aspect in self._flagged.aspect.unique() if aspect in _ADVICE]
+        if self.likelihood_weight < 1 and not self.ok:
             advice.append(
                 f"The likelihood weight of {self.likelihood_weight:.2g} keeps such misfit from adding states, but "
                 "forecasts, scores and replicates still have it."
             )
-        shown = flagged.to_string(index=False, float_format="{:.3g}".format, max_rows=12)
-        lead = f"The model does not suit the data: {len(flagged)} flagged among {tested}."
-        return "\n".join([lead, shown, *(textwrap.fill(line, 110) for line in advice)])
+        return advice
+
+    @cached_property
+    def _flagged(self) -> pd.DataFrame:
+        table = self.table
+        return table[~table.ok].sort_values("p", kind="stable").drop(columns="ok")
+
+    def __repr__(self) -> str:
+        if self.ok:
+            return self.headline
+        shown = self._flagged.to_string(index=False, float_format="{:.3g}".format, max_rows=12)
+        return "\n".join([self.headline, shown, *(textwrap.fill(line, 110) for line in self.advice)])
 
 
 def p_value(gaps: Floats) -> float:

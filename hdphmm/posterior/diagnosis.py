@@ -59,9 +59,10 @@ class Diagnosis:
     @property
     def verdict(self) -> str:
         """The findings and the advice, as text."""
-        return "\n".join(map(wrap, self._paragraphs()))
+        return "\n".join(map(wrap, self.paragraphs()))
 
-    def _paragraphs(self) -> list[str]:
+    def paragraphs(self) -> list[str]:
+        """The verdict before it is broken into lines. The first is its headline."""
         head = "Converged: the chains pass every check." if self.ok else "Not shown to have converged."
         if self.ok and (self.table["status"] == "rough").any():
             head = (
@@ -81,7 +82,7 @@ class Diagnosis:
         return f"{self.verdict}\n\n{self.table.to_string(**_FORMAT)}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{'<br>'.join(map(html.escape, self._paragraphs()))}</p>{self.table.to_html(**_FORMAT)}"
+        return f"<p>{'<br>'.join(map(html.escape, self.paragraphs()))}</p>{self.table.to_html(**_FORMAT)}"
 
 
 _FORMAT: dict[str, Any] = {

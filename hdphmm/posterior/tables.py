@@ -5,7 +5,8 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from hdphmm.arrays import Floats
+from hdphmm.arrays import Floats, Labels
+from hdphmm.data import Sequences
 from hdphmm.errors import ModelError
 from hdphmm.posterior.alignment import overlap
 from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
@@ -17,7 +18,11 @@ _MOST_CELLS = 2**24
 
 def segment_table(labelled: LabelledDraws) -> pd.DataFrame:
     """A row per run of one state within one sequence."""
-    data, states = labelled.run.problem.data, labelled.states
+    return segments_of(labelled.run.problem.data, labelled.states)
+
+
+def segments_of(data: Sequences, states: Labels) -> pd.DataFrame:
+    """The `segment_table` of any labels of any data."""
     stops = np.union1d(run_lengths(states)[0], data.offsets[1:])
     starts = np.append(0, stops[:-1])
     owners = np.searchsorted(data.offsets, starts, side="right") - 1

@@ -1,0 +1,228 @@
+"""The modelling choices as flags, and the model that they describe."""
+
+import argparse
+from collections.abc import Hashable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import hdphmm
+from hdphmm.cli.console import EMISSIONS
+from hdphmm.cli.flags import Names, add_workers, given, split_names
+from hdphmm.errors import ModelError
+
+if TYPE_CHECKING:
+    from hdphmm.data import Sequences
+
+SAMPLING = (
+    *("sampler", "chains", "warmup", "draws", "thin", "seed", "workers"),
+    *("split_merge", "truncation", "slice_cap"),
+)
+"""The flags that are keywords of `HDPHMM.fit`."""
+
+_SETTINGS = (
+    *("covariance", "order", "covariates", "df", "outliers", "components", "concentration", "symbols"),
+    *("mean", "mean_weight", "dof", "scale", "shape", "rate"),
+)
+_FIELDS = {"components": "truncation"}  # --truncation is the sampler's.
+_PRIORS = {"gamma": "Gamma", "lognormal": "LogNormal"}
+
+
+def add_modelling(parser: Any) -> None:
+    """The flags of the emissions, the transitions and the sampler. One that is left out is None."""
+    add = parser.add_argument_group("what a state emits").add_argument
+    text = (
+        f"{', '.join(EMISSIONS)} (default: gaussian for numbers, counts included, and categorical for text). "
+        "Repeat it as COLUMN,COLUMN=FAMILY to give columns their own families"
+    )
+    add("--emission", "-e", type=_emission, action="append", metavar="FAMILY", help=text)
+    add(
+        "--covariance",
+        choices=("full", "diagonal", "shared"),
+        help="of the columns in a state (default: full)",
+    )
+    add("--order", type=int, metavar="N", help="ar: how many earlier steps a step depends on (default: 1)")
+    add("--covariates", action=Names, help="gaussian, ar: features that the others are regressed on")
+    add("--df", type=float, metavar="X", help="student-t: the degrees of freedom")
+    add("--outliers", type=float, metavar="X", help="student-t: the expected share of wild values")
+    add("--components", type=int, metavar="N", help="mixture: the most Gaussians in a state")
+    add(
+        "--symbols",
+        action=Names,
+        metavar="SYMBOL",
+        help="categorical: all symbols, with any that the data lack",
+    )
+    add = parser.add_argument_group(
+        "emission priors", "In the data's units; by default, from the data."
+    ).add_argument
+    add("--mean", type=float, nargs="+", metavar="X", help="the prior mean: one, or one per column")
+    add("--mean-weight", type=float, metavar="X", help="how many steps the prior mean is worth")
+    add("--dof", type=float, metavar="X", help="the inverse-Wishart prior's degrees of freedom")
+    add("--scale", type=float, nargs="+", metavar="X", help="the diagonal of its scale matrix")
+    add("--shape", type=float, nargs="+", metavar="X", help="poisson: the gamma prior's shape")
+    add("--rate", type=float, nargs="+", metavar="X", help="poisson: the gamma prior's rate")
+    add("--concentration", type=float, metavar="X", help="categorical, mixture: the Dirichlet prior's weight")
+    text = "Learned by default. VALUE is a number, gamma:SHAPE,RATE or lognormal:MEDIAN,SIGMA."
+    add = parser.add_argument_group("transitions", text).add_argument
+    add("--alpha", type=_hyperparameter, metavar="VALUE", help="how alike the states' transitions are")
+    add("--gamma", type=_hyperparameter, metavar="VALUE", help="how readily new states arise")
+    add("--kappa", type=_hyperparameter, metavar="VALUE", help="the stickiness; 0 gives the infinite HMM")
+    add(
+        "--dwell",
+        type=float,
+        metavar="STEPS",
+        help="in place of --kappa: how long a state is expected to last",
+    )
+    group = parser.add_argument_group("sampling")
+    add = group.add_argument
+    add(
+        "--seed",
+        type=int,
+        metavar="N",
+        help="makes the fit repeatable (default: a random one, which is printed)",
+    )
+    add("--chains", type=int, metavar="N", help="independent chains (default: 4)")
+    add("--draws", type=int, metavar="N", help="draws kept from each chain (default: 500)")
+    add("--warmup", type=int, metavar="N", help="sweeps discarded first (default: 200)")
+    add("--thin", type=int, metavar="N", help="sweeps per kept draw (default: 1)")
+    text = "auto (default), or up to 1: below 1, correlated steps count as fewer observations"
+    add("--likelihood-weight", type=_weight, metavar="X", help=text)
+    add(
+        "--known",
+        metavar="COLUMN",
+        help="a column that gives the states of some steps, and is empty elsewhere",
+    )
+    add("--init", metavar="COLUMN", help="a column of labels to start the chains from")
+    add("--sampler", choices=("beam", "direct", "weak-limit"), help="(default: beam)")
+    add("--truncation", type=int, metavar="N", help="weak-limit: the number of states (default: 20)")
+    add("--slice-cap", type=float, metavar="X", help="beam: the cap on its slices")
+    add("--split-merge", type=float, metavar="X", help="split-merge proposals per sweep; 0 for none")
+    add_workers(group)
+
+
+def _emission(text: str) -> tuple[list[str], str]:
+    columns, _, family = text.rpartition("=")
+    spellings = {
+        own.lower().replace("-", ""): flag for flag, name in EMISSIONS.items() for own in (flag, name)
+    }
+    if (spelled := family.lower().replace("-", "")) not in spellings:
+        raise argparse.ArgumentTypeError(f"{family!r} is not one of {', '.join(EMISSIONS)}")
+    return split_names(columns), spellings[spelled]
+
+
+def _hyperparameter(text: str) -> Any:
+    name, _, numbers = text.rpartition(":")
+    try:
+        if not name:
+            return float(text)
+        first, second = map(float, numbers.split(","))
+        return getattr(hdphmm, _PRIORS[name.lower()])(first, second)
+    except (KeyError, ValueError):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number, gamma:SHAPE,RATE or lognormal:MEDIAN,SIGMA with positive numbers"
+        ) from None
+
+
+def _weight(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither auto nor a number") from None
+
+
+def build_model(arguments: argparse.Namespace, data: "Sequences") -> tuple["hdphmm.HDPHMM", list[str]]:
+    """The model, and sentences that say which emissions it has."""
+    from hdphmm.data.sequences import listing
+
+    settings = given(arguments, *_SETTINGS)
+    for name in {"mean", "scale", "shape", "rate"} & settings.keys():
+        settings[name] = settings[name][0] if len(settings[name]) == 1 else settings[name]
+    if "covariates" in settings:
+        settings["covariates"] = _features(settings["covariates"], data, "--covariates")
+    groups = _groups(arguments.emission or [], data, settings.get("covariates", ()))
+    for name in settings:
+        if not any(_takes(family, name) for _, family in groups):
+            takers = " or ".join(family for family in EMISSIONS if _takes(family, name))
+            raise ModelError(f"--{name.replace('_', '-')} needs --emission {takers}.")
+    parts = {columns: _build(family, settings, data.select(columns)) for columns, family in groups}
+    if len(parts) == 1:
+        (emission,) = parts.values()
+    else:
+        emission = hdphmm.Independent({own if own[1:] else own[0]: part for own, part in parts.items()})
+    named = (family if len(groups) == 1 else f"{family} for {listing(own)}" for own, family in groups)
+    notes = [f"Emission: {'; '.join(named)}."]
+    if not arguments.emission and (counts := _count_columns(data)):
+        notes.append(
+            f"If the whole numbers in {listing(counts)} are counts of events, try --emission poisson."
+        )
+    choices = given(arguments, "alpha", "gamma", "kappa", "dwell", "likelihood_weight")
+    return hdphmm.HDPHMM(emission, **choices), notes
+
+
+def _features(names: list[str], data: "Sequences", flag: str) -> tuple[Hashable, ...]:
+    from hdphmm.data.sequences import listing
+
+    features = [column.name for column in data.columns]
+    if absent := [name for name in names if name not in features]:
+        raise ModelError(
+            f"{flag} names {listing(absent)}, but the features are {listing(features)}. Choose them with --columns."
+        )
+    return tuple(names)
+
+
+def _groups(
+    chosen: list[tuple[list[str], str]], data: "Sequences", covariates: tuple[Hashable, ...]
+) -> list[tuple[tuple[Hashable, ...], str]]:
+    """Columns and their family. A family with no columns named gets the remaining numbers, or else all."""
+    groups = [(_features(columns, data, "--emission"), family) for columns, family in chosen if columns]
+    named, general = (
+        [name for own, _ in groups for name in own],
+        [own for columns, own in chosen if not columns],
+    )
+    if len(general) > 1 or len(set(named)) < len(named):
+        raise ModelError("--emission gives some column two families. Name the columns, as in calls=poisson.")
+    rest = [column for column in data.columns if column.name not in (*named, *covariates)]
+    numbers = tuple(column.name for column in rest if column.symbols is None)
+    groups += [(numbers, general[0] if general else "gaussian")] if numbers else []
+    for_text = general[0] if general and not numbers else "categorical"
+    groups += [((column.name,), for_text) for column in rest if column.symbols is not None]
+    if not groups:
+        raise ModelError("--covariates names every feature, which leaves none to model.")
+    single = [((name,), family) for own, family in groups if family == "categorical" for name in own]
+    return [group for group in groups if group[1] != "categorical"] + single
+
+
+def _takes(family: str, setting: str) -> bool:
+    return any(
+        field.name == _FIELDS.get(setting, setting) for field in fields(getattr(hdphmm, EMISSIONS[family]))
+    )
+
+
+def _build(family: str, settings: dict[str, Any], data: "Sequences") -> Any:
+    own = {_FIELDS.get(name, name): value for name, value in settings.items() if _takes(family, name)}
+    if "symbols" in own:
+        own["symbols"] = _typed_like(own["symbols"], data.columns[0].symbols)
+    return getattr(hdphmm, EMISSIONS[family])(**own)
+
+
+def _typed_like(texts: list[str], symbols: tuple[Any, ...] | None) -> list[Any]:
+    """Symbols from the command line, as numbers where the column holds numbers."""
+    if symbols is not None and isinstance(symbols[0], str | bool):
+        spelled = {str(symbol): symbol for symbol in symbols}
+        return [spelled.get(text, text) for text in texts]
+    try:
+        return [int(number) if number.is_integer() else number for number in map(float, texts)]
+    except ValueError:
+        raise ModelError(f"--symbols must be numbers, as the column's are, not {', '.join(texts)}.") from None
+
+
+def _count_columns(data: "Sequences") -> list[Hashable]:
+    """The columns of whole numbers that vary from step to step about as much as Poisson counts do."""
+    import numpy as np
+
+    found = []
+    for column, values in zip(data.columns, data.values[:10_000].T, strict=True):
+        values = values[~np.isnan(values)]
+        whole = column.symbols is None and len(values) > 1 and ((values % 1 == 0) & (values >= 0)).all()
+        if whole and values.max() < 1e9 and values.mean() < np.mean(np.diff(values) ** 2) < 6 * values.mean():
+            found.append(column.name)
+    return found

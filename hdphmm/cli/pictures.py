@@ -1,0 +1,23 @@
+"""Figures as PNG files, drawn with no window."""
+
+import io
+from collections.abc import Callable
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
+
+DOTS_PER_INCH = 150
+
+
+def as_png(draw: Callable[[], Figure]) -> bytes:
+    """The figure that `draw` makes. Matplotlib's default style is used, since a user's may send text to TeX."""
+    mpl.use("agg")
+    image = io.BytesIO()
+    with plt.style.context("default"):
+        figure = draw()
+        try:
+            figure.savefig(image, format="png", dpi=DOTS_PER_INCH)
+        finally:
+            plt.close(figure)
+    return image.getvalue()
