@@ -16,6 +16,8 @@ from numpyro.util import not_jax_tracer
 from hdphmm.errors import DataError, ModelError
 from hdphmm.samplers import jax_messages as messages
 
+BLOCK = 512
+
 
 class HiddenMarkov(Distribution):
     """A sequence from a hidden Markov model of K states. An event has shape ``(steps, *emission event)``.
@@ -144,19 +146,29 @@ class HiddenMarkov(Distribution):
             )
         batch_shape = _broadcast(data=value.shape[: -self.event_dim], distribution=self.batch_shape)
         shape = (*batch_shape, self.event_shape[0], self.log_initial.shape[-1])
-        value = jnp.expand_dims(value, -self.event_dim)
-        if self.observed is None:
-            log_likelihoods = self.emission.log_prob(value)
+        axis, observed = -self.event_dim, self.observed
+        if shape[-2] < 4 * BLOCK or self.emission.batch_shape[-2:-1] == shape[-2:-1]:
+            log_likelihoods = self._log_likelihoods(value, observed)
         else:
-            # Hiding the result is not enough: a NaN that enters the emission still reaches the gradient.
-            value = jnp.broadcast_to(value, shape + self.emission.event_shape)
-            filler = jax.lax.stop_gradient(jnp.asarray(self.emission.support.feasible_like(value)))
-            if self.emission.is_discrete:
-                filler = filler.astype(value.dtype)
-            seen = self.observed.reshape(self.observed.shape + (1,) * self.event_dim)
-            log_likelihoods = self.emission.log_prob(jnp.where(seen, value, filler))
-            log_likelihoods = jnp.where(self.observed[..., None], log_likelihoods, 0)
+            # Block by block, and again for the gradient, the steps × states × columns terms stay in cache.
+            one_step = jax.checkpoint(lambda row: self._log_likelihoods(*row)[..., 0, :])
+            rows = (
+                jnp.expand_dims(jnp.moveaxis(value, axis, 0), axis),
+                None if observed is None else jnp.moveaxis(observed, -1, 0)[..., None],
+            )
+            log_likelihoods = jnp.moveaxis(jax.lax.map(one_step, rows, batch_size=BLOCK), 0, -2)
         return _same_type(self.log_initial, self.log_transitions, jnp.broadcast_to(log_likelihoods, shape))
+
+    def _log_likelihoods(self, value: Array, observed: Array | None) -> Array:
+        emission, value = self.emission, jnp.expand_dims(value, -self.event_dim)
+        if observed is None:
+            return emission.log_prob(value)
+        # Hiding the result is not enough: a NaN that enters the emission still reaches the gradient.
+        template = jnp.broadcast_to(value, np.broadcast_shapes(value.shape, emission.shape()))
+        filler = jax.lax.stop_gradient(jnp.asarray(emission.support.feasible_like(template)))
+        filler = filler.astype(value.dtype) if emission.is_discrete else filler
+        seen = observed.reshape(observed.shape + (1,) * self.event_dim)
+        return jnp.where(observed[..., None], emission.log_prob(jnp.where(seen, value, filler)), 0)
 
 
 def _same_type(*arrays: Array) -> list[Array]:

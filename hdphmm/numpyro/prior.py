@@ -23,8 +23,8 @@ from hdphmm.errors import ModelError
 from hdphmm.samplers.jax_messages import safe_log
 
 # These shape the coordinates only. Any values give the same prior.
-CENTRE, WIDTH = -4.0, 4.0  # log weights within WIDTH of CENTRE are nearly linear in their coordinates
-FOLLOW_BELOW = -4.0  # under this log concentration, a coordinate is measured from where its prior lies
+CENTRE, WIDTH = -3.0, 2.0  # log weights within WIDTH of CENTRE are nearly linear in their coordinates
+FOLLOW_BELOW = -2.0  # under this log concentration, a coordinate is measured from where its prior lies
 TOTAL_SHAPE = 10.0  # the most tightly that the sum of the weights is held
 # The exponential of -exp(DEEPEST) is zero in any floating type, and float32 holds exp(DEEPEST) squared.
 DEEPEST = 40.0

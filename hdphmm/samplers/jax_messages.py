@@ -2,8 +2,8 @@
 
 `forward`, `backward` and `sample_backward` take one sequence and suit `jax.vmap`. They work in log space
 throughout: with zeros in the transitions, a state of probability 1e-1000 now may be the only one left later.
-`posterior` and `log_evidence` take batches of transition matrices, and rescale plain probabilities
-instead, which is faster, whenever that is sure to lose nothing.
+`posterior` and `log_evidence` take batches of transition matrices. They first try rescaled probabilities,
+which are faster, and keep the result only if underflow cannot have changed it.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+# Accelerators multiply float32 matrices at reduced precision unless told otherwise.
+_einsum = partial(jnp.einsum, precision="highest")
 
 
 class Moves(NamedTuple):
@@ -55,14 +58,18 @@ def safe_log(weights: Array) -> Array:
 def _centre(log_weights: Array, axis: int = -1) -> tuple[Array, Array]:
     """Take the largest entry out, and return it too. Weights that are all zero stay so."""
     peak = lax.stop_gradient(log_weights.max(axis))
-    return log_weights - jnp.expand_dims(jnp.where(peak == -jnp.inf, 0, peak), axis), peak
+    return log_weights - jnp.expand_dims(jnp.maximum(peak, jnp.finfo(peak.dtype).min), axis), peak
+
+
+def _total(centred: Array, axis: int = -1) -> Array:
+    """The sum of centred weights, which is at least 1 unless all are zero; then a harmless 1/2."""
+    return jnp.maximum(jnp.exp(centred).sum(axis), 0.5)
 
 
 def normalise(log_weights: Array, axis: int = -1) -> Array:
     """Probabilities from log weights; zeros where nothing has weight."""
-    weights = jnp.exp(_centre(log_weights, axis)[0])
-    total = weights.sum(axis, keepdims=True)
-    return weights / jnp.where(total == 0, 1, total)
+    centred, _ = _centre(log_weights, axis)
+    return jnp.exp(centred) / jnp.expand_dims(_total(centred, axis), axis)
 
 
 def _start(log_start: Array, log_likelihoods: Array) -> tuple[Array, Array]:
@@ -87,16 +94,17 @@ def forward(log_start: Array, moves: Moves, log_likelihoods: Array) -> tuple[Arr
         log_likelihoods = jnp.where(jnp.append(True, moves.mask)[:, None], log_likelihoods, 0)
     centred, offset = _start(log_start, log_likelihoods)
 
-    def step(before: Array, row: Any) -> tuple[Array, Any]:
-        inputs, real, log_likelihood = row
+    # On a CPU the cost of a step is its number of operations, so what can wait is done after the scan.
+    def step(message: Array, row: tuple) -> tuple[Array, Array]:
+        (before, _), (inputs, real, log_likelihood) = _centre(message), row
         scores, best = _centre(before[:, None] + moves.log_weights(inputs), axis=0)
-        message, peak = _centre(best + safe_log(jnp.exp(scores).sum(0)) + log_likelihood)
-        if real is not None:
-            message, peak = jnp.where(real, message, before), jnp.where(real, peak, 0)
-        return message, (message, peak)
+        message = best + jnp.log(_total(scores, axis=0)) + log_likelihood
+        message = message if real is None else jnp.where(real, message, before)
+        return message, message
 
-    last, (messages, peaks) = lax.scan(step, centred[0], (moves.inputs, moves.mask, centred[1:]))
-    return jnp.concatenate([centred[:1], messages]), offset + peaks.sum() + safe_log(jnp.exp(last).sum())
+    _, later = lax.scan(step, centred[0], (moves.inputs, moves.mask, centred[1:]))
+    messages, peaks = _centre(jnp.concatenate([centred[:1], later]))
+    return messages, offset + peaks.sum() + jnp.log(_total(messages[-1]))
 
 
 def backward(messages: Array, moves: Moves, *, per_step: bool = False) -> tuple[Array, Array]:
@@ -108,9 +116,9 @@ def backward(messages: Array, moves: Moves, *, per_step: bool = False) -> tuple[
 
     def step(carry: tuple, row: tuple) -> tuple[tuple, tuple]:
         (after, total, lost), (inputs, real, message) = carry, row
-        pairs = normalise(message[:, None] + moves.log_weights(inputs), axis=0) * after
+        scores, _ = _centre(message[:, None] + moves.log_weights(inputs), axis=0)
+        pairs = jnp.exp(scores) * (after / (_total(scores, axis=0) * jnp.maximum(after.sum(), 0.5)))
         marginal = pairs.sum(1)
-        marginal /= jnp.where(marginal.sum() == 0, 1, marginal.sum())
         if real is not None:
             marginal, pairs = jnp.where(real, marginal, after), jnp.where(real, pairs, 0)
         # Kahan's summation: a plain float32 total stops noticing small terms on long sequences.
@@ -155,58 +163,65 @@ def sample_backward(messages: Array, moves: Moves, uniforms: Array, end: Array |
     return jnp.append(path, last)
 
 
-def _logged_posterior(log_start: Array, log_transitions: Array, log_likelihoods: Array) -> Posterior:
+def _logged_posterior(log_start: Array, log_transitions: Array, log_likelihoods: Array) -> tuple:
     moves = matrix_moves(log_transitions)
     messages, evidence = forward(log_start, moves, log_likelihoods)
-    return Posterior(evidence, *backward(messages, moves, per_step=len(log_transitions) != 1))
+    return evidence, *backward(messages, moves, per_step=len(log_transitions) != 1)
 
 
-def _scaled_posterior(log_start: Array, log_transitions: Array, log_likelihoods: Array) -> Posterior:
-    """The same result from rescaled probabilities, with no exponential inside the scans."""
+def _scaled_forward(log_start: Array, log_transitions: Array, log_likelihoods: Array) -> tuple:
+    """Filter with no exponential inside the scan, and say whether the result can be trusted.
+
+    If every predicted probability is at least p, so is every normaliser, and underflow changes a predicted
+    probability by a share of at most K * tiny / p². The floor on p keeps that share below rounding error.
+    """
     centred, offset = _start(log_start, log_likelihoods)
     likelihoods, transitions = jnp.exp(centred), jnp.exp(log_transitions)
     matrix, inputs, _ = matrix_moves(transitions)
-    fixed, einsum = inputs is None, partial(jnp.einsum, precision="highest")
+    limits = jnp.finfo(centred.dtype)
+    floor = (len(log_start) * float(limits.tiny / limits.eps)) ** 0.5
 
-    def filter_step(before: Array, row: tuple) -> tuple[Array, Array]:
+    def step(before: Array, row: tuple) -> tuple[Array, Array]:
         joint = (before[:, None] * matrix(row[0])).sum(0) * row[1]
-        return joint / joint.sum(), before
+        after = joint / jnp.maximum(joint.sum(), floor)
+        return after, after
 
-    def smooth_step(after: Array, row: tuple) -> tuple[Array, Array]:
+    first = normalise(centred[0])
+    filtered = jnp.concatenate([first[None], lax.scan(step, first, (inputs, likelihoods[1:]))[1]])
+    predicted = _einsum("ti,sij->tj" if inputs is None else "ti,tij->tj", filtered[:-1], transitions)
+    trusted = jnp.isfinite(offset) & (predicted >= floor).all()
+    predicted = jnp.maximum(predicted, floor)
+    normalisers = jnp.maximum((predicted * likelihoods[1:]).sum(1), floor)
+    return trusted, offset + jnp.log(_total(centred[0])) + jnp.log(normalisers).sum(), filtered, predicted
+
+
+def _scaled_backward(filtered: Array, predicted: Array, log_transitions: Array) -> tuple:
+    transitions = jnp.exp(log_transitions)
+    matrix, inputs, _ = matrix_moves(transitions)
+
+    def step(after: Array, row: tuple) -> tuple[Array, Array]:
         joint = row[1] * (matrix(row[0]) * (after / row[2])).sum(1)
         return joint / joint.sum(), after
 
-    last, filtered = lax.scan(filter_step, likelihoods[0] / likelihoods[0].sum(), (inputs, likelihoods[1:]))
-    predicted = einsum("ti,sij->tj" if fixed else "ti,tij->tj", filtered, transitions)
-    evidence = offset + jnp.log(likelihoods[0].sum()) + jnp.log((predicted * likelihoods[1:]).sum(1)).sum()
-    first, later = lax.scan(smooth_step, last, (inputs, filtered, predicted), reverse=True)
-    counts = transitions * einsum("ti,tj->ij" if fixed else "ti,tj->tij", filtered, later / predicted)
-    return Posterior(evidence, jnp.concatenate([first[None], later]), counts)
+    first, later = lax.scan(step, filtered[-1], (inputs, filtered[:-1], predicted), reverse=True)
+    ratios = _einsum("ti,tj->ij" if inputs is None else "ti,tj->tij", filtered[:-1], later / predicted)
+    return jnp.concatenate([first[None], later]), transitions * ratios
 
 
-def _scaling_is_safe(log_start: Array, log_transitions: Array, log_likelihoods: Array) -> Array:
-    """Whether underflow costs less than rounding does, and every step has a possible state.
-
-    With every transition at least p, each predicted probability and each normaliser is at least p too.
-    Underflow then changes a predicted probability by a share of at most K * tiny / p².
-    """
-    limits = jnp.finfo(log_likelihoods.dtype)
-    floor = jnp.log(log_start.shape[-1] * limits.tiny / limits.eps) / 2
-    possible = jnp.isfinite(log_likelihoods.max(-1)).all()
-    possible &= jnp.isfinite((log_start + log_likelihoods[..., 0, :]).max(-1)).all()
-    return possible & (log_transitions >= floor).all()
-
-
-@partial(jax.jit, static_argnames="evidence_only")
-def _infer(*arrays: Array, evidence_only: bool = False) -> Any:
-    def branch(single: Callable[..., Posterior]) -> Callable[..., Any]:
-        batched = jnp.vectorize(lambda *row: tuple(single(*row)), signature=signature)
-        # Results dropped inside a branch take the backward pass with them.
-        return lambda *rows: batched(*rows)[0] if evidence_only else Posterior(*batched(*rows))
-
-    signature = "(k),(s,k,k),(t,k)->(),(t,k),(s,k,k)"
+@partial(jax.jit, static_argnames="results")
+def _infer(*arrays: Array, results: int) -> tuple:
+    """The first `results` fields of `Posterior`. Asking for one compiles the backward pass away."""
+    given, smoothed = "(k),(s,k,k),(t,k)", "(t,k),(s,k,k)"
+    scaled_forward = jnp.vectorize(_scaled_forward, signature=f"{given}->(),(),(t,k),(m,k)")
+    scaled_backward = jnp.vectorize(_scaled_backward, signature=f"(t,k),(m,k),(s,k,k)->{smoothed}")
+    logged = jnp.vectorize(_logged_posterior, signature=f"{given}->(),{smoothed}")
+    trusted, evidence, filtered, predicted = scaled_forward(*arrays)
     # One decision for the whole batch: a batched condition would run both branches.
-    return lax.cond(_scaling_is_safe(*arrays), branch(_scaled_posterior), branch(_logged_posterior), *arrays)
+    return lax.cond(
+        trusted.all(),
+        lambda: (evidence, *scaled_backward(filtered, predicted, arrays[1]))[:results],
+        lambda: logged(*arrays)[:results],
+    )
 
 
 def posterior(log_start: Array, log_transitions: Array, log_likelihoods: Array) -> Posterior:
@@ -219,13 +234,13 @@ def posterior(log_start: Array, log_transitions: Array, log_likelihoods: Array) 
         Log probabilities. The expected counts have the same last three axes.
     log_likelihoods : (..., T, K)
     """
-    return _infer(log_start, log_transitions, log_likelihoods)
+    return Posterior(*_infer(log_start, log_transitions, log_likelihoods, results=3))
 
 
 @jax.custom_jvp
 def log_evidence(log_start: Array, log_transitions: Array, log_likelihoods: Array) -> Array:
     """The log evidence of `posterior`, whose gradient is the marginals and the expected counts."""
-    return _infer(log_start, log_transitions, log_likelihoods, evidence_only=True)
+    return _infer(log_start, log_transitions, log_likelihoods, results=1)[0]
 
 
 @log_evidence.defjvp

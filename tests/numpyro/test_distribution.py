@@ -14,6 +14,7 @@ from scipy.stats import chisquare, norm
 
 from hdphmm.errors import DataError, ModelError
 from hdphmm.numpyro import HiddenMarkov
+from hdphmm.numpyro.distribution import BLOCK
 
 START = np.array([0.5, 0.3, 0.2])
 DENSE = np.array([[0.8, 0.15, 0.05], [0.1, 0.6, 0.3], [0.3, 0.2, 0.5]])
@@ -143,6 +144,21 @@ def test_batches_broadcast_and_agree_with_vmap():
     np.testing.assert_allclose(mapped[0], expected[0], rtol=1e-5)
     summed = jax.jit(jax.grad(lambda means: gaussian(transitions[:, None], means).log_prob(DATA).sum()))
     np.testing.assert_allclose(summed(MEANS), mapped[1][1].sum(0), atol=1e-5)
+
+
+def test_blocks_never_show():
+    steps, rng = 4 * BLOCK + 1, np.random.default_rng(0)
+    observed = rng.random((2, steps)) < 0.9
+    data = np.where(observed[..., None], rng.standard_normal((2, steps, 2)), np.nan)
+
+    def score(means, rows):
+        emission = dist.Normal(jnp.broadcast_to(means, (2, rows, 3, 2))).to_event(1)
+        return HiddenMarkov(START, DENSE, emission, steps=steps, observed=observed).log_prob(data).sum()
+
+    # An emission with a row per step is evaluated whole.
+    run, means = jax.jit(jax.value_and_grad(score), static_argnums=1), rng.standard_normal((2, 1, 3, 2))
+    for blocked, whole in zip(run(means, 1), run(means, steps), strict=True):
+        np.testing.assert_allclose(blocked, whole, rtol=1e-4, equal_nan=False)
 
 
 def test_a_plate_gives_independent_sequences():
