@@ -1,0 +1,170 @@
+"""The sticky HDP prior: its density, its draws, and inference with it."""
+
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpyro.diagnostics import effective_sample_size
+from numpyro.infer import MCMC, NUTS, SVI, Predictive, Trace_ELBO
+from numpyro.infer.autoguide import AutoNormal
+from scipy import stats
+from scipy.special import gammaln, logsumexp
+
+from hdphmm.errors import ModelError
+from hdphmm.numpyro import HiddenMarkov, smooth, sticky_hdp
+from hdphmm.numpyro.prior import DirichletCoordinates
+
+KEY = jax.random.key(0)
+
+
+@jax.jit
+def density_and_weights(log_a, point):
+    coordinates = DirichletCoordinates(log_a)
+    slopes = jnp.diag(jax.jacobian(coordinates.log_weights)(point))
+    return coordinates.log_prob(point), coordinates.log_weights(point), slopes, coordinates._total_shape()
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.floats(-8, 6), min_size=3, max_size=3), st.lists(st.floats(-6, 4), min_size=3, max_size=3))
+def test_density_is_a_dirichlet_times_a_gamma_total(log_a, point):
+    with jax.enable_x64(True):
+        found, weights, slopes, shape = map(np.asarray, density_and_weights(np.array(log_a), np.array(point)))
+    a, log_total = np.exp(log_a), logsumexp(weights)
+    # Both as densities of logarithms, so that nothing underflows.
+    dirichlet = gammaln(a.sum()) - gammaln(a).sum() + a @ (weights - log_total)
+    total = stats.loggamma.logpdf(log_total + np.log(shape), shape)
+    np.testing.assert_allclose(found, dirichlet + total + np.log(slopes).sum(), rtol=1e-9, atol=1e-9)
+
+
+def test_draws_follow_the_density_even_where_float32_underflows():
+    coordinates = DirichletCoordinates(jnp.array([3.0, 0.0, -3.0, -20.0, -60.0, -1e6]))
+
+    @jax.jit
+    def scores(stretch):
+        draws = stretch * coordinates.sample(KEY, (20_000,))
+        return draws, jax.vmap(jax.grad(coordinates.log_prob))(draws)
+
+    def worst_error(draws, slopes):
+        # Integration by parts: under a density p, (log p)' has mean 0, and x (log p)' has mean -1.
+        terms = np.hstack([slopes, draws * slopes + 1])
+        return np.max(abs(terms.mean(0)) / stats.sem(terms))
+
+    assert worst_error(*scores(1.0)) < 4
+    assert worst_error(*scores(1.1)) > 8
+
+
+def reference_prior(count, kappa, rng):
+    """The same prior on three states from NumPy's own variates, with alpha ~ Gamma(2, 0.5) and gamma = 3."""
+    alpha, beta = rng.gamma(2, 2, count), rng.dirichlet(np.ones(3), count)
+    concentration = (alpha[:, None] * beta)[:, None] + kappa * np.eye(3)
+    logs = stats.loggamma.rvs(concentration, random_state=rng)
+    return alpha, beta, np.exp(logs - logsumexp(logs, -1, keepdims=True))
+
+
+@pytest.mark.parametrize("kappa", [0, 4.0])
+def test_predictive_draws_have_the_prior_law(kappa):
+    draws = Predictive(lambda: sticky_hdp("z", 3, gamma=3, kappa=kappa), num_samples=5000)(KEY)
+
+    def agreement(kappa):
+        _, beta, transitions = reference_prior(50_000, kappa, np.random.default_rng(0))
+        pairs = [(draws["z_beta"][:, 0], beta[:, 0])]
+        pairs += [(draws["z_transitions"][:, 0, j], transitions[:, 0, j]) for j in (0, 1)]
+        return min(stats.ks_2samp(*np.round(np.array(pair, float), 4)).pvalue for pair in pairs)
+
+    assert agreement(kappa) > 1e-3
+    assert agreement(kappa + 1) < 1e-9
+
+
+MEANS, DATA = np.array([-2.0, 0.0, 2.0]), np.array([-2.1, -1.7, -2.4, -1.0, 2.2, 1.5, 2.6, -2.0, -1.8, -2.2])
+
+
+def model(data):
+    prior = sticky_hdp("z", 3, gamma=3, kappa=4.0)
+    numpyro.sample("data", HiddenMarkov(*prior, dist.Normal(MEANS), steps=len(DATA), logits=True), obs=data)
+
+
+def test_nuts_finds_the_exact_posterior_without_divergences():
+    mcmc = MCMC(NUTS(model), num_warmup=500, num_samples=3000, progress_bar=False)
+    mcmc.run(KEY, DATA)
+    assert not mcmc.get_extra_fields()["diverging"].any()
+    draws = mcmc.get_samples()
+
+    def features(alpha, beta, transitions):
+        return np.column_stack([alpha, beta, transitions.reshape(-1, 9)])
+
+    found = features(draws["z_alpha"], draws["z_beta"], draws["z_transitions"])
+
+    def worst_error(kappa):
+        """Against importance sampling from the prior, in standard errors."""
+        prior = _, weights, transitions = reference_prior(100_000, kappa, np.random.default_rng(0))
+        for likelihood in stats.norm.pdf(DATA[:, None], MEANS):
+            weights = np.einsum("ni,nij->nj", weights * likelihood, transitions)
+        weights = weights.sum(1) / weights.sum()
+        variance = found.var(0) * (1 / effective_sample_size(found[None]) + (weights**2).sum())
+        return np.max(abs(found.mean(0) - weights @ features(*prior)) / np.sqrt(variance))
+
+    assert worst_error(4.0) < 4
+    assert worst_error(2.0) > 6
+
+
+def test_svi_learns_the_transitions_and_predictive_uses_them():
+    data = np.tile([-2.0, 2.0], 50)
+
+    def alternating(data=None):
+        hmm = HiddenMarkov(*sticky_hdp("z", 3), dist.Normal(MEANS, 0.3), steps=100, logits=True)
+        numpyro.sample("data", hmm, obs=data)
+
+    guide = AutoNormal(alternating)
+    result = SVI(alternating, guide, numpyro.optim.Adam(0.05), Trace_ELBO()).run(
+        KEY, 1000, data, progress_bar=False
+    )
+    assert np.isfinite(result.losses).all()
+    draws = guide.sample_posterior(KEY, result.params, data, sample_shape=(50,))
+    assert (draws["z_transitions"][:, [0, 2], [2, 0]].mean(0) > 0.9).all()
+    np.testing.assert_array_equal(smooth(alternating, draws, data).argmax(-1), np.tile([0, 2], 50))
+    replicates = Predictive(alternating, draws)(KEY)["data"]
+    assert np.mean(replicates[:, 1:] * replicates[:, :-1] < 0) > 0.9
+
+
+def test_a_plate_gives_a_prior_per_group():
+    def grouped():
+        with numpyro.plate("groups", 4):
+            return sticky_hdp("z", 3, gamma=2.0, kappa=dist.HalfNormal(10.0))
+
+    shapes = jax.eval_shape(numpyro.handlers.seed(grouped, 0))
+    assert (shapes.log_beta.shape, shapes.log_transitions.shape) == ((4, 3), (4, 3, 3))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"states": 0}, {"alpha": 0}, {"gamma": np.inf}, {"kappa": -1}, {"kappa": "1"}, {"alpha": dist.Normal()}],
+)
+def test_bad_settings_are_named(options):
+    with pytest.raises(ModelError, match=next(iter(options))), numpyro.handlers.seed(rng_seed=0):
+        sticky_hdp("z", **{"states": 3} | options)
+
+
+UNCHANGED = """
+import os, jax, numpyro, numpyro.distributions as dist
+def state():
+    return dict(jax.config.values), dict(os.environ), dist.Distribution._validate_args
+before = state()
+from hdphmm.numpyro import HiddenMarkov, sticky_hdp
+def use(means):
+    prior = numpyro.handlers.seed(sticky_hdp, 0)("z", 2, alpha=1, gamma=1, kappa=1)
+    hmm = HiddenMarkov(*prior, dist.Normal(means), steps=3, logits=True)
+    return hmm.log_prob(hmm.sample(jax.random.key(0)))
+assert jax.jit(jax.grad(use))(jax.numpy.arange(2.0)).dtype == "float32"
+assert state() == before
+"""
+
+
+def test_no_global_setting_changes(request):
+    subprocess.run([sys.executable, "-c", UNCHANGED], check=True, cwd=request.config.rootpath)
