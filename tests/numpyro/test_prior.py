@@ -76,7 +76,7 @@ def test_predictive_draws_have_the_prior_law(kappa):
         _, beta, transitions = reference_prior(50_000, kappa, np.random.default_rng(0))
         pairs = [(draws["z_beta"][:, 0], beta[:, 0])]
         pairs += [(draws["z_transitions"][:, 0, j], transitions[:, 0, j]) for j in (0, 1)]
-        return min(stats.ks_2samp(*np.round(np.array(pair, float), 4)).pvalue for pair in pairs)
+        return min(stats.ks_2samp(*(np.float64(side).round(4) for side in pair)).pvalue for pair in pairs)
 
     assert agreement(kappa) > 1e-3
     assert agreement(kappa + 1) < 1e-9
