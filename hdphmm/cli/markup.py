@@ -2,6 +2,7 @@
 
 import base64
 import html
+import re
 import struct
 
 import pandas as pd
@@ -31,8 +32,11 @@ def tag(name: str, *children: str, **attributes: object) -> Markup:
 
 
 def bullets(items: list[str]) -> Markup:
-    """A list."""
-    return tag("ul", *(tag("li", item) for item in items))
+    """A list, in which flags are set as code."""
+    pieces = (enumerate(re.split(r"(--emission [a-z-]+|--[a-z][a-z-]+)", item)) for item in items)
+    return tag(
+        "ul", *(tag("li", *(tag("code", text) if i % 2 else text for i, text in own)) for own in pieces)
+    )
 
 
 def figure(png: bytes, description: str) -> Markup:
