@@ -33,7 +33,8 @@ _CELLS = 10_000_000
 _ADVICE = {
     "marginal": "The values' distribution is off: try another family, or transform the data.",
     "tails": "The tails are off: if the data's are heavier, try StudentT() or Mixture().",
-    "outliers": "Wide states that last a step or two are standing in for heavy tails: try StudentT() or Mixture().",
+    "outliers": "Lasting states have heavy tails, which wide states of a step or two may be imitating: try "
+    "StudentT() or Mixture().",
     "autocorrelation": "Steps depend on each other in a way that the states miss: for numbers, try AutoRegressive(), "
     "or a higher order.",
     "autocorrelation of squares": "Large values cluster in a way that the states miss.",

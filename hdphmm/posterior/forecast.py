@@ -42,6 +42,7 @@ class Forecast:
     values: Floats
     paths: Labels
     state_probabilities: Floats
+    regimes: Ints
 
     def __repr__(self) -> str:
         return f"Forecast from {len(self.values):,} draws, with 90% intervals\n{self.summary()!r}"

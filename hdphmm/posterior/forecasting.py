@@ -83,7 +83,14 @@ def forecast(
     columns = tuple(column for column, kept in zip(future.columns, modelled, strict=True) if kept)
     probabilities = _state_probabilities(labelled.decoder, origin.beliefs, steps)
     return Forecast(
-        future, origin.past, origin.owners, columns, values.compress(modelled, 2), paths, probabilities
+        future,
+        origin.past,
+        origin.owners,
+        columns,
+        values.compress(modelled, 2),
+        paths,
+        probabilities,
+        labelled.regimes,
     )
 
 

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from hdphmm.arrays import Floats
+from hdphmm.arrays import Floats, Ints
 from hdphmm.data.sequences import positions
 from hdphmm.options import require_count
 from hdphmm.posterior.plots_series import choose_columns, choose_steps
@@ -60,7 +60,7 @@ def fan_figure(forecast: "Forecast", columns: Any, sequence: Hashable, history: 
         panel.set_ylabel("value" if column.name == 0 and len(past.columns) == 1 else literal(column.name, 24))
     if past.n_sequences > 1:
         panels[0].set_title(literal(future.names[which]), fontsize="medium")
-    handles: list[Any] = _draw_states(ribbon, own, forecast.state_probabilities[ahead])
+    handles: list[Any] = _draw_states(ribbon, own, forecast.state_probabilities[ahead], forecast.regimes)
     if any(forecast.columns[place].symbols is None for place in shown):
         bands = [Patch(color=colour, label=f"{level:.0%}") for level, colour in reversed(_BANDS.items())]
         handles = [Line2D([], [], color=_INK, ls="--", lw=1, label="median"), *bands, *handles]
@@ -91,10 +91,10 @@ def _draw_symbols(panel: Axes, x: Floats, seen: Floats, symbols: tuple[Any, ...]
     )
 
 
-def _draw_states(ribbon: Axes, edges: Floats, probabilities: Floats) -> list[Patch]:
-    """Stacked bands for the likeliest states, and grey for the rest. Gives their legend entries."""
-    peaks = probabilities[:, :-1].max(axis=0)
-    states = np.sort(np.argsort(-peaks, kind="stable")[: min(_NAMED_STATES, (peaks > 0.02).sum())]).tolist()
+def _draw_states(ribbon: Axes, edges: Floats, probabilities: Floats, regimes: Ints) -> list[Patch]:
+    """Stacked bands for the likeliest regimes, and grey for the rest. Gives their legend entries."""
+    peaks = probabilities[:, regimes].max(axis=0)
+    states = np.sort(regimes[np.argsort(-peaks, kind="stable")[:_NAMED_STATES]]).tolist()
     bands = np.vstack([probabilities[:1], probabilities])[:, states].T
     colours, names = [*map(state_colour, states), GREY], [*(f"state {state}" for state in states), "other"]
     ribbon.stackplot(edges, *bands, 1 - bands.sum(axis=0), colors=colours, step="pre", lw=0)

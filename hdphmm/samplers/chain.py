@@ -15,6 +15,8 @@ from hdphmm.samplers.state import State
 from hdphmm.samplers.sweep import log_joint
 from hdphmm.samplers.weight import residual_time
 
+_MOST_FIRST_STATES = 64
+
 Map = Callable[..., Any]
 """How a shard runs its blocks: `map`, or a thread pool's."""
 
@@ -61,8 +63,11 @@ def advance_chain(
 
 
 def _first_path(problem: Problem, init: Labels | None) -> Labels:
-    """Labels from 0 with no gaps, in which the known states come first. Without `init`, the rest is state 0."""
+    """Labels from 0 with no gaps, in which the known states come first. By default, the family's first labels."""
     path = np.zeros(len(problem.data), np.int32) if init is None else init
+    if init is None and problem.known is None:
+        most = int(min(problem.sampler.prior.truncation, _MOST_FIRST_STATES))
+        path = np.minimum(problem.family.first_labels(problem.rows), most - 1)
     if problem.known is not None:
         given = problem.known >= 0
         # Each starting label becomes the known state that it overlaps most, if there is one.

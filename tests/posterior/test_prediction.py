@@ -115,6 +115,17 @@ def test_a_long_score_does_not_collapse_onto_one_draw(monkeypatch):
     assert post.score(new) == pytest.approx(score)
 
 
+def test_a_default_fit_to_words_finds_their_spelling():
+    """From one state, splits alone find almost none of it, and score little above the letters' frequencies."""
+    words = np.random.default_rng(0).choice(
+        ["the ", "cat ", "sat ", "on ", "my ", "hat ", "and ", "dog "], 300
+    )
+    letters = list("".join(words))
+    post, shares = HDPHMM().fit(letters[:600], **QUICK), pd.Series(letters).value_counts(normalize=True)
+    # A word of about 3.75 letters carries log 8 nats, and the letters alone about 2.3 each.
+    assert post.score(letters[600:]) / len(letters[600:]) > shares @ np.log(shares) / 2
+
+
 def test_a_far_value_belongs_to_an_unseen_state():
     post = counts_fit(1.0)
     assert post.filter([500.0])[0, -1] > 0.999

@@ -108,6 +108,12 @@ class CategoricalFamily(Family):
     def encode(self, data: Sequences) -> Floats:
         return _codes(data, self.symbols).astype(float)[:, None].copy()
 
+    def first_labels(self, rows: Floats) -> Labels:
+        """A state per symbol, commonest first. Merges then find classes of symbols, as in text; splits do not."""
+        codes = rows[:, 0].astype(np.intp)
+        order = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(self.symbols)), kind="stable")
+        return np.append(np.argsort(order), 0).astype(np.int32)[codes]
+
     def statistics(self, rows: Floats, labels: Labels, states: int) -> Floats:
         return _count_symbols(rows, labels, states, len(self.symbols))
 

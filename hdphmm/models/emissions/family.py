@@ -123,6 +123,10 @@ class Family(ABC):
         """
         raise NotImplementedError
 
+    def first_labels(self, rows: Floats) -> Labels:
+        """The path that chains start from, with labels in order of importance. Here, one state."""
+        return np.zeros(len(rows), np.int32)
+
     def pool(self, first: Statistics, second: Statistics, prior: Floats) -> Statistics:
         """The statistics of pairs of states that warm-up merges. A family may rename its latents."""
         return first + second
