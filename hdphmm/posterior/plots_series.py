@@ -17,6 +17,7 @@ from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.plots_style import GREY, literal, new_figure, state_colour, state_name, time_axis
 
 _BINS = 2_000  # More than the pixels across a panel, so that binning a longer series does not show.
+_RIBBON_BINS = 800  # No more than those pixels, or one band would paint over the others.
 _PANELS, _MOST_PANELS = 6, 40
 _MOST_NAMED = 40
 
@@ -41,9 +42,7 @@ def series_figure(
         height_ratios=[height] * len(shown) + [0.6],
     )
     x = _place_steps(data, span, panels, ribbon)
-    count = min(len(x), _BINS)
-    bins = np.arange(len(x)) * count // len(x)
-    edges = _edges(x)[np.searchsorted(bins, np.arange(count + 1))]
+    bins, edges = _bin(x, _BINS)
     for panel, position in zip(panels, shown, strict=True):
         column, values = data.columns[position], data.values[span, position]
         if column.symbols is not None:
@@ -55,6 +54,7 @@ def series_figure(
         panel.set_ylabel("value" if column.name == 0 and len(data.columns) == 1 else literal(column.name, 24))
         if len(shown) > 1:
             panel.yaxis.label.set(rotation=0, ha="right", va="center", fontsize="small")
+    bins, edges = _bin(x, _RIBBON_BINS)
     _draw_probabilities(ribbon, edges, _binned_probabilities(labelled, span, bins), labelled.regimes)
     if columns is None and len(shown) < len(data.columns):
         figure.suptitle(f"The first {len(shown)} of {len(data.columns):,} columns", fontsize="medium")
@@ -119,10 +119,13 @@ def _place_steps(data: Sequences, span: slice, panels: list[Axes], ribbon: Axes)
     return time_axis(ribbon, pd.RangeIndex(span.start, span.stop, name=name))
 
 
-def _edges(x: Floats) -> Floats:
-    """The n + 1 edges of cells around n rising places."""
+def _bin(x: Floats, most: int) -> tuple[Ints, Floats]:
+    """The bin of each rising place, and the bins' edges. Bins hold equally many steps, give or take one."""
+    count = min(len(x), most)
+    bins = np.arange(len(x)) * count // len(x)
     gaps = np.diff(x) if len(x) > 1 else np.ones(1)
-    return np.concatenate([[x[0] - gaps[0] / 2], (x[1:] + x[:-1]) / 2, [x[-1] + gaps[-1] / 2]])
+    edges = np.concatenate([[x[0] - gaps[0] / 2], (x[1:] + x[:-1]) / 2, [x[-1] + gaps[-1] / 2]])
+    return bins, edges[np.searchsorted(bins, np.arange(count + 1))]
 
 
 def _dot(steps: int) -> float:
@@ -186,9 +189,12 @@ def _binned_probabilities(labelled: LabelledDraws, span: slice, bins: Ints) -> F
 
 def _draw_probabilities(ribbon: Axes, edges: Floats, probabilities: Floats, regimes: Ints) -> None:
     """Stacked bands, on a grey ground that shows through for the short-lived states."""
-    bands = np.vstack([probabilities, probabilities[-1:]])[:, regimes].T
-    colours = [state_colour(int(state)) for state in regimes]
-    ribbon.stackplot(edges, bands, colors=colours, step="post", lw=0, antialiased=False, rasterized=True)
+    tops = np.vstack([probabilities, probabilities[-1:]])[:, regimes].cumsum(axis=1)
+    # Each band lies over the taller ones, so that no seam of the ground shows between two.
+    for state, top in zip(regimes[::-1].tolist(), tops.T[::-1], strict=True):
+        ribbon.fill_between(
+            edges, top, color=state_colour(state), step="post", lw=0, snap=True, rasterized=True
+        )
     ribbon.set(facecolor=GREY, xlim=edges[[0, -1]], ylim=(0, 1), yticks=[0, 1], ylabel="P(state)")
 
 

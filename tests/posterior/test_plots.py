@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.colors import to_rgb
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -60,6 +61,16 @@ def test_the_ribbon_is_the_mean_of_the_probabilities(span, monkeypatch):
     np.testing.assert_allclose(
         plots_series._binned_probabilities(post.labelled, span, bins), expected, atol=1e-9
     )
+
+
+def test_the_drawn_ribbon_gives_each_state_its_share():
+    levels = np.tile(np.repeat([0.0, 9.0, -9.0], 4), 500)
+    figure = HDPHMM().fit(RNG.normal(levels), init=levels, **QUICK | {"warmup": 0, "draws": 2}).plot()
+    figure.canvas.draw()
+    left, low, right, high = figure.axes[-1].bbox.extents.astype(int)
+    pixels = np.asarray(figure.canvas.buffer_rgba())[::-1][low + 2 : high - 1, left + 2 : right - 1, :3] / 255
+    expected = np.mean([to_rgb(state_colour(state)) for state in range(3)], axis=0)
+    np.testing.assert_allclose(pixels.mean(axis=(0, 1)), expected, atol=0.04)
 
 
 def test_binning_a_long_series_keeps_its_extremes(post, monkeypatch):

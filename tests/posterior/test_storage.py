@@ -40,6 +40,17 @@ CASES = {
     "autoregression": (HDPHMM(hdphmm.AutoRegressive(2), dwell=10), {"a": SERIES, "b": SERIES[:9]}, {}),
     "counts": (HDPHMM(hdphmm.Poisson(), alpha=hdphmm.Gamma(2, 1), kappa=0), COUNTS, {"sampler": "direct"}),
     "symbols": (HDPHMM(), list("aabababbccdcdcddc" * 3), {"sampler": "weak-limit", "truncation": 5}),
+    "missing cells": (HDPHMM(hdphmm.AutoRegressive()), DATED.mask(RNG.random((60, 2)) < 0.1), {}),
+    "student": (HDPHMM(hdphmm.StudentT()), GAPPY, {}),
+    "mixture": (HDPHMM(hdphmm.Mixture()), SERIES, {}),
+    "shared": (HDPHMM(hdphmm.Gaussian(covariance="shared")), DATED, {}),
+    "mixed table": (
+        HDPHMM(
+            hdphmm.Independent({"x": hdphmm.Gaussian(), "n": hdphmm.Poisson(), "s": hdphmm.Categorical()})
+        ),
+        pd.DataFrame({"x": SERIES, "n": COUNTS, "s": np.where(LEVELS, "up", "down")}),
+        {},
+    ),
     "known": (HDPHMM(), SERIES, {"known": ["low"] + [None] * 28 + ["high"] + [None] * 30, "init": LEVELS}),
 }
 
