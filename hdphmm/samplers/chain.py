@@ -13,7 +13,6 @@ from hdphmm.samplers.search import search
 from hdphmm.samplers.shard import Shard
 from hdphmm.samplers.state import State
 from hdphmm.samplers.sweep import log_joint
-from hdphmm.samplers.weight import residual_time
 
 _MOST_FIRST_STATES = 64
 
@@ -22,35 +21,22 @@ Map = Callable[..., Any]
 
 
 def start_chain(
-    problem: Problem, init: Labels | None, searched: bool, seed: np.random.SeedSequence, blocks: Map
+    problem: Problem, init: Labels | None, search_to: float, seed: np.random.SeedSequence, blocks: Map
 ) -> Chain:
-    """A chain at the path `init`, or else at one state; then, if `searched`, at the states that the search finds."""
+    """A chain at the path `init`, or else at one state, after a search that ends if it finds `search_to` states."""
     shard, rng = problem.shard(), np.random.default_rng(seed)
     shard.map = blocks
     state = problem.sampler.start(shard, _first_path(problem, init), rng)
-    if searched:
-        state = search(state, shard, problem.sampler, rng)
+    if search_to > 0:
+        state = search(state, shard, problem.sampler, search_to, rng)
     return _at_rest(state, shard, rng, np.empty((0, len(TRACED))), ())
-
-
-def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -> float:
-    """The likelihood weight that a pilot search settles on."""
-    weight, path = 1.0, None
-    for _ in range(3):
-        weighted = problem.weighted(weight)
-        chain = start_chain(weighted, path, True, seed, blocks)
-        shard, _rng = _resume(weighted, chain, blocks)
-        weight, path = 1 / residual_time(chain.state, shard), shard.path
-        if weight == 1:
-            break
-    return weight
 
 
 def advance_chain(
     problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None, blocks: Map
 ) -> Chain:
     """The chain after `draws` more draws, stored whole at multiples of `stride`. With no stride, none is kept."""
-    (shard, rng), state, sweep = _resume(problem, chain, blocks), chain.state, problem.sampler.sweep
+    (shard, rng), state, sweep = resume_chain(problem, chain, blocks), chain.state, problem.sampler.sweep
     trace, stored = np.empty((0 if stride is None else draws, len(TRACED))), []
     for draw in range(draws):
         for _ in range(thin):
@@ -80,7 +66,8 @@ def _first_path(problem: Problem, init: Labels | None) -> Labels:
     return (np.cumsum(np.bincount(path) > 0, dtype=np.int32) - 1)[path]
 
 
-def _resume(problem: Problem, chain: Chain, blocks: Map) -> tuple[Shard, np.random.Generator]:
+def resume_chain(problem: Problem, chain: Chain, blocks: Map) -> tuple[Shard, np.random.Generator]:
+    """A chain's shard and generator, as they were."""
     shard, rng = problem.shard(chain.rows), np.random.default_rng(0)
     shard.path, shard.map, rng.bit_generator.state = expand_runs(chain.runs), blocks, chain.generator
     return shard, rng

@@ -14,8 +14,9 @@ from tqdm import tqdm
 
 from hdphmm.arrays import Labels
 from hdphmm.errors import FitWarning
-from hdphmm.samplers.chain import advance_chain, choose_weight, start_chain
-from hdphmm.samplers.run import Problem, Run
+from hdphmm.samplers.chain import advance_chain, start_chain
+from hdphmm.samplers.run import Chain, Problem, Run
+from hdphmm.samplers.weight import choose_weight
 
 _ROUND_SECONDS = 0.3
 _LEAST_THREADED = 20_000  # With fewer numbers in the rows, threads would only queue for the interpreter.
@@ -59,12 +60,16 @@ class Runner:
         after_round: Callable[[Run], None] | None = None,
     ) -> Run:
         """Choose the weight if `automatic`, search for the states unless `init` is given, and discard some sweeps."""
-        pilot, *seeds = seed.spawn(chains + 1)
+        seeds = seed.spawn(chains)
+        started: tuple[Chain, ...] = ()
         self._bar.set_description("searching", refresh=False)
         if automatic and warmup > 0:
-            problem = problem.weighted(choose_weight(problem, pilot, self._map_blocks))
-        searched = init is None and warmup > 0
-        started = self._each(lambda own: start_chain(problem, init, searched, own, self._map_blocks), seeds)
+            weight, pilot = choose_weight(problem, seeds[0], self._map_blocks)
+            problem = problem.weighted(weight)
+            if pilot is not None and init is None:
+                seeds, started = seeds[1:], (pilot,)
+        search_to = np.inf if init is None and warmup > 0 else 0
+        started += self._each(lambda own: start_chain(problem, init, search_to, own, self._map_blocks), seeds)
         return self.settle(Run(problem, started, unsettled=warmup), after_round)
 
     def settle(self, run: Run, after_round: Callable[[Run], None] | None = None) -> Run:

@@ -23,10 +23,11 @@ from hdphmm.variates import draw_key
 
 _ROUNDS = 30
 _PATIENCE = 2
+_MOST_SPLITS = 48
 
 
-def search(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator) -> State:
-    """Add states and merge them again, until that stops raising their number."""
+def search(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.random.Generator) -> State:
+    """Add states and merge them again, until that stops raising their number or it reaches `limit`."""
     most, idle = 0, 0
     for _ in range(_ROUNDS):
         room = int(min(sampler.prior.truncation, MOST_STATES // 4)) - state.n_states
@@ -35,17 +36,17 @@ def search(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generato
             state = _refit(state, shard, sampler, rng, seeds[rng.permutation(len(seeds))[:room]])
         state = _merge_all(_refit(state, shard, sampler, rng), shard, sampler, rng)
         state = _regroup(_refit(state, shard, sampler, rng), shard, rng)
-        for one in range(state.n_states):
+        for one in rng.permutation(state.n_states)[:_MOST_SPLITS].tolist():
             for attempt in range(max(2, 6 // state.n_states)):
                 state = _split(state, shard, one, attempt % 2 == 1, sampler, rng)
-        state = settle(state, shard, sampler, rng)
-        most, idle = max(most, state.n_states), 0 if state.n_states > most else idle + 1
-        if idle == _PATIENCE:
+        state = _settle(state, shard, sampler, rng)
+        most, idle = max(most, state.n_states), 0 if state.n_states > 1.02 * most else idle + 1
+        if idle == _PATIENCE or state.n_states >= limit:
             break
     return sampler.update_rest(state, shard, rng)
 
 
-def settle(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator) -> State:
+def _settle(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator) -> State:
     """Refit and merge until no merge is left."""
     while True:
         state = _refit(state, shard, sampler, rng)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints
-from hdphmm.compiled import kernel
+from hdphmm.compiled import kernel, part
 from hdphmm.models.emissions.family import Family, Statistics
 from hdphmm.samplers.allocation import Division, allocate_in_turn, divide, random_window
 from hdphmm.samplers.shard import Shard
 from hdphmm.samplers.state import State
-from hdphmm.urns.rules import log_transition_probability, oracle_balls, oracle_new_balls
+from hdphmm.urns.rules import log_rising, oracle_balls, oracle_new_balls, state_balls, state_total
 from hdphmm.variates import beta_shares
 
 SPLIT_SHARE = 0.1
@@ -55,15 +55,45 @@ def _entries(counts: Ints, state: int) -> float:
     return total
 
 
+@part
+def _log_transition_ratio(pair: Pair, alpha: float, kappa: float) -> float:
+    """`log_transition_probability` of split over merged, from just the two rows and columns that differ."""
+    counts, beta, one, other, states = pair.counts, pair.beta, pair.one, pair.other, len(pair.beta) - 1
+    merged, total, within = (beta[one] + beta[other]) * (1.0 - pair.spare), 0.0, 0
+    leaving = counts[one].sum(), counts[other].sum()
+    for own, draws in ((one, leaving[0]), (other, leaving[1])):
+        total += counts[states, own] * np.log(beta[own] / merged) - log_rising(
+            state_total(0.0, alpha, kappa), draws
+        )
+        for target in (one, other):
+            total += log_rising(
+                state_balls(0.0, alpha, beta[target], kappa, own == target), counts[own, target]
+            )
+            within += counts[own, target]
+    total += log_rising(state_total(0.0, alpha, kappa), leaving[0] + leaving[1])
+    total -= log_rising(state_balls(0.0, alpha, merged, kappa, True), within)
+    for third in range(states):
+        if third != one and third != other:
+            balls = state_balls(0.0, alpha, beta[third], kappa, False)
+            for own in (one, other):
+                total += log_rising(balls, counts[own, third])
+                total += log_rising(state_balls(0.0, alpha, beta[own], kappa, False), counts[third, own])
+            total -= log_rising(balls, counts[one, third] + counts[other, third])
+            total -= log_rising(
+                state_balls(0.0, alpha, merged, kappa, False), counts[third, one] + counts[third, other]
+            )
+    return total
+
+
 @kernel
 def log_urn_ratio(pair: Pair, concentrations: Floats, truncation: float) -> float:
     """The log of the prior of split over merged, with the proposals of their weights and the Jacobian."""
     alpha, gamma, kappa = concentrations[0], concentrations[1], concentrations[2]
-    counts, beta = merged_urns(pair)
-    total = log_transition_probability(pair.counts, pair.beta, alpha, kappa)
-    total -= log_transition_probability(counts, beta, alpha, kappa)
+    total = _log_transition_ratio(pair, alpha, kappa)
     base, joint = oracle_balls(0.0, gamma, truncation), pair.beta[pair.one] + pair.beta[pair.other]
-    total += np.log(oracle_new_balls(len(beta) - 2, gamma, truncation)) + (1.0 - base) * np.log1p(-pair.spare)
+    total += np.log(oracle_new_balls(len(pair.beta) - 2, gamma, truncation)) + (1.0 - base) * np.log1p(
+        -pair.spare
+    )
     entries = 0.0
     for state in (pair.one, pair.other):
         own = _entries(pair.counts, state)

@@ -15,7 +15,7 @@ from hdphmm.models.emissions.gram import Shape
 from hdphmm.models.emissions.units import LAGS, Units
 from hdphmm.variates import slice_step
 
-_SLOW_SHARE = 0.25
+_SLOW_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
