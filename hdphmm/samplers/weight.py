@@ -15,7 +15,6 @@ from hdphmm.samplers.state import State
 _RUNG = 0.7
 _NEARLY = _RUNG**-0.5  # Within half a rung of the target.
 _SLIGHT = 0.05  # A pull below this is no reason to leave the plain posterior.
-_CLEAR = 3.0  # Nor is one within this many standard errors of 0.
 _CROWD = 100  # The pilot's search pauses here: at too high a weight, it would go on to a state per stretch.
 _STRETCH, _STRETCHES = 2**14, 4
 _LAGS = np.unique(np.geomspace(0.4, _STRETCH, 56).round().astype(np.int64))
@@ -33,6 +32,11 @@ class Verdict(NamedTuple):
     significance: float
     largest_share: float
 
+    @property
+    def clear(self) -> bool:
+        """Whether the pull is beyond chance: at the 0.1% level or, if it is large enough to do harm, at 1%."""
+        return self.significance > (2.33 if self.pull > 0.2 else 3.09)
+
 
 def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -> tuple[float, Chain | None]:
     """The highest weight on a ladder from 1 at which one step's worth of evidence spans a correlation time.
@@ -48,12 +52,12 @@ def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -
             # States that are still missing leave correlated residuals too, so they come first.
             chain = start_chain(weighted, expand_runs(chain.runs), np.inf, seed, blocks)
             verdict = _judge(weighted, chain, blocks)
-        if verdict.pull < _SLIGHT or (weight == 1 and verdict.significance < _CLEAR):
+        if verdict.pull < _SLIGHT or (weight == 1 and not verdict.clear):
             return 1.0, chain if whole and weight == 1 else None
         # Any series is one state of slow enough noise, and a short one cannot show that it is.
         unproven = verdict.largest_share > 0.98 and len(problem.data) < 25 * verdict.time
         # Past the right weight, real states merge and lengthen the time as fast as the weight falls.
-        overshot = excess < _NEARLY and weight * verdict.time > max(0.9 * excess, 1)
+        overshot = excess < _NEARLY < weight * verdict.time
         if unproven or overshot:
             return min(weight / _RUNG, 1.0), None
         if weight < 1 and weight * verdict.time <= 1:

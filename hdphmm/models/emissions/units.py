@@ -63,7 +63,7 @@ def _measure_column(column: Floats) -> tuple[float, float, Floats, float]:
     if len(distinct) > 2:
         high, low = min(high, distinct[-2]), max(low, distinct[1])
     spread = (high - low if high > low else np.ptp(distinct)) / 2.563
-    variation = np.array([_typical_change(column, lag) or spread for lag in LAGS])
+    variation = np.array([_typical_change(column, lag) or spread for lag in LAGS.tolist()])
     resolution = np.diff(distinct).min()
     coarse = resolution > variation[0] / 8 and 2 * len(distinct) <= len(column)
     blur = resolution / np.sqrt(12) if coarse else 0.0
