@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 import pandas as pd
 
+from hdphmm.errors import ModelError
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.tables import state_table
 from hdphmm.samplers.run import Run
@@ -68,7 +69,10 @@ def as_html(labelled: LabelledDraws) -> str:
     page = "<p>" + "<br>".join(map(html.escape, overview(labelled.run))) + "</p>"
     if labelled.run.draws == 0:
         return page
-    table = state_table(labelled, 0.9)
+    try:
+        table = state_table(labelled, 0.9)
+    except ModelError as error:  # It was loaded without the function that gives its likelihood.
+        return f"{page}<p>No table of states. {html.escape(str(error))}</p>"
     ends = {f"{name} {end}" for name in table for end in ("low", "high")}
     medians = table[[name for name in table if name not in ends]]
     return page + medians.to_html(max_rows=20, max_cols=12, float_format="{:.3g}".format, notebook=True)

@@ -137,6 +137,29 @@ def test_a_new_family_needs_no_code_of_its_own(tmp_path):
     same_draws(loaded.resume(2, progress=False), post.resume(2, progress=False))
 
 
+@dataclass(frozen=True, eq=False)
+class FamilyWithFunction(PoissonFamily):
+    model: object = None
+
+    def log_likelihood(self, rows, parameters):
+        return self.model(super().log_likelihood(rows, parameters))
+
+
+def test_a_familys_function_is_needed_only_for_its_likelihood(tmp_path):
+    post, path = HDPHMM(hdphmm.Poisson()).fit(COUNTS, **QUICK), tmp_path / "fit.nc"
+    own = {field.name: getattr(post.run.problem.family, field.name) for field in fields(PoissonFamily)}
+    problem = replace(post.run.problem, family=FamilyWithFunction(**own, model=np.positive))
+    hdphmm.Posterior(replace(post.run, problem=problem)).save(path)
+    bare = hdphmm.load(path)
+    same_draws(bare, post)
+    assert "model=..." in bare._repr_html_()
+    with pytest.raises(ModelError, match=r"model=\.\.\."):
+        bare.score(COUNTS)
+    with pytest.raises(ModelError, match="model that was given is not the one"):
+        hdphmm.load(path, model=np.negative)
+    assert hdphmm.load(path, model=np.positive).score(COUNTS) == post.score(COUNTS)
+
+
 def test_a_function_is_given_again(tmp_path):
     def prior(x):
         return -x
