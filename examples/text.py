@@ -1,4 +1,4 @@
-"""The infinite HMM on text: it finds classes of letters, predicts unseen text, and writes its own.
+"""The infinite HMM on text: it learns which letters follow which, predicts unseen text, and writes its own.
 
 Usage: python examples/text.py [PICTURE.png [TEXT.txt]]
 

@@ -57,16 +57,8 @@ def draw_paths(urns: HierarchicalHoppeRUP, offsets: Ints, rng: np.random.Generat
 def emit(
     family: Family, path: Labels, parameters: Floats, given: Floats, offsets: Ints, rng: np.random.Generator
 ) -> Floats:
-    """Values (T, columns) along the paths of whole sequences. Covariates and first lags come from `given`."""
-    if family.lags == 0:
-        return family.simulate(path, parameters, rng, given)
-    values = given.copy()
-    for start, stop in zip(offsets[:-1] + family.lags, offsets[1:], strict=True):
-        if start < stop:
-            values[start:stop] = family.simulate(
-                path[start:stop], parameters, rng, given[start - family.lags : stop]
-            )
-    return values
+    """Values (T, columns) along the paths of whole sequences: see `Family.simulate_many`."""
+    return family.simulate_many(path, parameters, rng, given, offsets)
 
 
 def decode(values: Floats, columns: tuple[Column, ...]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hdphmm.arrays import Floats, Labels
+from hdphmm.arrays import Floats, Ints, Labels
 from hdphmm.compiled import generic, kernel
 from hdphmm.data import Column, Sequences
 from hdphmm.errors import DataError, ModelError
@@ -122,6 +122,20 @@ class Family(ABC):
         With `current`, those are scored instead. Only a family that is not conjugate needs this.
         """
         raise NotImplementedError
+
+    def simulate_many(
+        self, path: Labels, parameters: Floats, rng: np.random.Generator, given: Floats, offsets: Ints
+    ) -> Floats:
+        """Values (T, columns) along the paths of whole sequences. Covariates and first lags come from `given`."""
+        if self.lags == 0:
+            return self.simulate(path, parameters, rng, given)
+        values = given.copy()
+        for start, stop in zip(offsets[:-1] + self.lags, offsets[1:], strict=True):
+            if start < stop:
+                values[start:stop] = self.simulate(
+                    path[start:stop], parameters, rng, given[start - self.lags : stop]
+                )
+        return values
 
     def first_labels(self, rows: Floats) -> Labels:
         """The path that chains start from, with labels in order of importance. Here, one state."""

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from hdphmm.arrays import Flags, Floats, Labels
+from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import kernel
 from hdphmm.data import Sequences
 from hdphmm.models.emissions import gaps, gram
@@ -180,13 +180,26 @@ class LinearGaussian(RegressionRows):
     def simulate(self, path: Labels, parameters: Floats, rng: np.random.Generator, given: Floats) -> Floats:
         known = np.nan_to_num(self.units.standardise(given))
         series = np.ascontiguousarray(known[:, self.responses])
-        series[self.order :] = rng.standard_normal((len(path), len(self.responses)))
+        drawn = np.append(np.zeros(self.order, bool), path >= 0)  # `simulate_many` marks given steps with -1.
+        series[drawn] = rng.standard_normal((drawn.sum(), len(self.responses)))
         fixed = np.column_stack([np.ones(len(path)), known[self.order :, self.covariates]])
         _run_regression(series, np.ascontiguousarray(fixed), path, *self.regression(parameters))
         result = given[self.order :].copy()
         centre, spread = self.units.centre[self.responses], self.units.spread[self.responses]
         result[:, self.responses] = centre + spread * series[self.order :]
         return result
+
+    def simulate_many(
+        self, path: Labels, parameters: Floats, rng: np.random.Generator, given: Floats, offsets: Ints
+    ) -> Floats:
+        if self.order == 0 or len(path) <= self.order:
+            return super().simulate_many(path, parameters, rng, given, offsets)
+        held = np.minimum(offsets[:-1, None] + np.arange(self.order), offsets[1:, None] - 1)
+        marked, values = path.copy(), np.empty_like(given)
+        marked[held] = -1
+        values[self.order :] = self.simulate(marked[self.order :], parameters, rng, given)
+        values[held] = given[held]
+        return values
 
     def impute(
         self,
@@ -243,6 +256,8 @@ def _run_regression(
     """Replace the standard normal rows that end `series` (lags + n, d) with responses. fixed : (n, inputs)."""
     order, size, inputs = len(series) - len(path), series.shape[1], fixed.shape[1]
     for step, state in enumerate(path):
+        if state < 0:
+            continue
         for i in range(size - 1, -1, -1):  # Downwards, as a response needs the noise of those before it.
             value = 0.0
             for j in range(i + 1):
