@@ -10,8 +10,10 @@ import numpy as np
 
 from hdphmm.arrays import Seed
 from hdphmm.data import Sequences, as_sequences
+from hdphmm.data.limits import MAX_STEPS
 from hdphmm.errors import ModelError
-from hdphmm.models.emissions import Categorical, Emission, Gaussian, Independent
+from hdphmm.models.emissions import Emission, Gaussian
+from hdphmm.models.emissions.independent import default_emission
 from hdphmm.models.hyperpriors import Hyperprior
 from hdphmm.models.simulation import Simulation, decode, simulate_prior
 from hdphmm.models.transitions import TransitionPrior
@@ -22,6 +24,7 @@ from hdphmm.posterior.result import Posterior
 from hdphmm.posterior.resuming import carry_out
 from hdphmm.posterior.storage import FilePath
 from hdphmm.samplers.beam import default_cap
+from hdphmm.samplers.memory import require_fit, require_memory
 from hdphmm.samplers.run import Problem
 from hdphmm.samplers.split_merge import default_rate
 from hdphmm.samplers.sticks import MOST_STATES
@@ -147,6 +150,7 @@ class HDPHMM:
         require_count(0, warmup=warmup)
         sequences = as_sequences(data, lengths=lengths, sequence=sequence, time=time, columns=columns)
         kernel = self._sampler(len(sequences), sampler, split_merge, truncation, slice_cap)
+        require_fit(sequences, self._emission(sequences), chains, draws, workers, kernel.prior.truncation)
         start = None if init is None else as_labelling(init, sequences, "init", kernel.prior.truncation)[0]
         constraint = () if known is None else as_labelling(known, sequences, "known", kernel.prior.truncation)
         automatic = self.likelihood_weight == "auto"
@@ -172,8 +176,9 @@ class HDPHMM:
         >>> data.shape, states.shape
         ((100, 2), (100,))
         """
-        require_count(1, n=n)
+        require_count(1, MAX_STEPS, n=n)
         family = (self.emission or Gaussian()).bind(None)
+        require_memory(32 * n * len(family.columns), f"Simulating {n:,} steps", "Ask for fewer.")
         blank = Sequences(np.zeros((n, len(family.columns))), np.array([0, n]), family.columns)
         return self._prior_draw(family, blank, np.random.default_rng(seed))
 
@@ -186,6 +191,8 @@ class HDPHMM:
         """
         require_count(1, draws=draws)
         sequences, rng = as_sequences(data, **reading), np.random.default_rng(seed)
+        size = 8 * draws * (sequences.values.size + len(sequences))
+        require_memory(size, f"Drawing {draws:,} series of {len(sequences):,} steps", "Ask for fewer draws.")
         family = self._emission(sequences).bind(sequences)
         return [self._prior_draw(family, sequences, rng) for _ in range(draws)]
 
@@ -197,11 +204,7 @@ class HDPHMM:
         )
 
     def _emission(self, data: Sequences) -> Emission:
-        if self.emission is not None:
-            return self.emission
-        if all(column.symbols is None for column in data.columns):
-            return Gaussian()
-        return Categorical() if len(data.columns) == 1 else Independent()
+        return self.emission or default_emission(data)
 
     def _transition_prior(self, truncation: float = math.inf) -> TransitionPrior:
         return TransitionPrior(self.alpha, self.gamma, self.kappa, self.dwell, truncation)

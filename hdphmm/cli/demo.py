@@ -62,5 +62,5 @@ def _returns() -> "pd.Series":
 
     path = str(get_sample_data("Stocks.csv", asfileobj=False))
     prices = pd.read_csv(path, comment="#", index_col="Date", parse_dates=True)["^GSPC"].dropna()
-    monthly = prices[prices.index.is_month_start]  # The last row is a day's, not a month's.
+    monthly = prices[pd.DatetimeIndex(prices.index).is_month_start]  # The last row is a day's, not a month's.
     return (100 * np.log(monthly).diff()).dropna().round(4).rename("return (%)").rename_axis("month")

@@ -11,6 +11,7 @@ from hdphmm.arrays import Floats, Labels
 from hdphmm.data import Sequences
 from hdphmm.data.sequences import show
 from hdphmm.posterior.display import count
+from hdphmm.samplers.memory import require_table
 
 _DECIMALS = 6  # Far finer than the Monte Carlo error of any probability.
 
@@ -30,8 +31,10 @@ class Steps:
         states, certainty, whole = np.empty(len(data), np.int32), np.empty(len(data)), None
         for block, probabilities in blocks:
             states[block], certainty[block] = probabilities.argmax(axis=1), probabilities.max(axis=1)
-            if keep_all:
-                whole = np.empty((len(data), probabilities.shape[1])) if whole is None else whole
+            if keep_all and whole is None:
+                require_table(len(data), probabilities.shape[1])
+                whole = np.empty((len(data), probabilities.shape[1]))
+            if whole is not None:
                 whole[block] = probabilities.round(_DECIMALS)
         return cls(data, states, certainty.round(_DECIMALS), whole)
 

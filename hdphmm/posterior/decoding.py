@@ -10,6 +10,7 @@ import numpy as np
 from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import kernel
 from hdphmm.models.emissions.family import Family
+from hdphmm.samplers.memory import require_table
 from hdphmm.samplers.messages import filter_forward, pad_states, pad_transitions, smooth_backward
 from hdphmm.samplers.run import Draw
 from hdphmm.samplers.shard import constrain
@@ -162,6 +163,7 @@ class Passes:
 
     def smooth(self) -> Floats:
         """Each step's state probabilities given its whole sequence, (T, labels)."""
+        require_table(len(self.rows), self.decoder.labels)
         result = np.empty((len(self.rows), self.decoder.labels))
         for block, probabilities in self.smoothed():
             result[block] = probabilities

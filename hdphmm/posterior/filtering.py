@@ -10,6 +10,7 @@ from hdphmm.errors import ModelError
 from hdphmm.options import require_count
 from hdphmm.posterior.decoding import Decoder, Passes, add_by_label, finite_model
 from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
+from hdphmm.samplers.memory import require_table
 from hdphmm.samplers.run import Run
 
 _USUAL_VALUES, _MOST_VALUES = 2**24, 2**29
@@ -18,6 +19,7 @@ _LEAST_EFFECTIVE = 0.1
 
 def filter_probabilities(passes: Passes) -> Floats:
     """Each step's state probabilities given the steps up to it, (T, labels): the mean of the draws' filters."""
+    require_table(len(passes.rows), passes.decoder.labels)
     models, result = passes.decoder.models, np.zeros((len(passes.rows), passes.decoder.labels))
     for block, number, messages, sums, _ in passes.filtered():
         add_by_label(result[block], messages[1:] / (len(models) * sums[:, None]), models[number].labels)

@@ -27,6 +27,7 @@ from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.replicates import simulations
 from hdphmm.posterior.resuming import carry_out
 from hdphmm.posterior.storage import FilePath
+from hdphmm.samplers.memory import require_memory
 from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import Run
 
@@ -86,7 +87,10 @@ class Posterior:
     def paths(self) -> NDArray[np.int16]:
         """The sampled paths, (chain, draw, step), with sequences laid end to end."""
         labelled = self.labelled
-        result = np.empty((len(labelled.draws), len(self.run.problem.data)), np.int16)
+        draws, steps = len(labelled.draws), len(self.run.problem.data)
+        advice = "Use states, probabilities or segments(), or fit with fewer draws and a larger thin."
+        require_memory(2 * draws * steps, f"An array of {draws:,} paths of {steps:,} steps", advice)
+        result = np.empty((draws, steps), np.int16)
         for path, draw, labels in zip(result, labelled.draws, labelled.labels, strict=True):
             path[:] = expand_runs(np.stack([draw.runs[0], labels[draw.runs[1]]]))
         return result.reshape(len(self.run.chains), -1, result.shape[1])

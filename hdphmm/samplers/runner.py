@@ -22,6 +22,11 @@ _ROUND_SECONDS = 0.3
 _LEAST_THREADED = 20_000  # With fewer numbers in the rows, threads would only queue for the interpreter.
 
 
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Runner:
     """The threads and the progress bar of one call. No draw depends on either.
 
@@ -32,8 +37,7 @@ class Runner:
         self, problem: Problem, chains: int, sweeps: int, workers: int | None, progress: bool
     ) -> None:
         if workers is None:
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            workers = cores if problem.rows.size >= _LEAST_THREADED else 1
+            workers = usable_cores() if problem.rows.size >= _LEAST_THREADED else 1
         self._chains = ThreadPoolExecutor(min(workers, chains)) if min(workers, chains) > 1 else None
         self._blocks = ThreadPoolExecutor(workers) if workers >= 2 * chains else None
         self._stop = threading.Event()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,24 @@ Statistics = NDArray[Any]
 """A row per state, which adds over disjoint sets of steps: numbers (K, P), or objects (K,) with `+`."""
 
 
+class Footprint(NamedTuple):
+    """Roughly how many numbers a row and a state take, and whether each chain has its own rows."""
+
+    row: int
+    state: int
+    latent: bool = False
+
+
 class Emission(ABC):
     """What a user says about the emissions, before there are data."""
 
     @abstractmethod
     def bind(self, data: Sequences | None) -> "Family":
         """The family for these data, with defaults filled in. Without data, defaults are of unit scale."""
+
+    def footprint(self, data: Sequences) -> Footprint:
+        """The family's size, which is needed before `bind` spends time and memory on it."""
+        return Footprint(len(data.columns) + 1, sum(len(own.symbols or ()) + 2 for own in data.columns))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from hdphmm.arrays import Floats
 from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import positions
 from hdphmm.errors import ModelError
-from hdphmm.models.emissions.family import Emission, require_numbers
+from hdphmm.models.emissions.family import Emission, Footprint, require_numbers
 from hdphmm.models.emissions.gaussian_prior import build_prior
 from hdphmm.models.emissions.gram import Shape
 from hdphmm.models.emissions.incomplete import IncompleteGaussian
@@ -34,6 +34,13 @@ class GaussianSettings(Emission):
     def __post_init__(self) -> None:
         if self.covariance not in ("full", "diagonal", "shared"):
             raise ModelError(f"covariance must be 'full', 'diagonal' or 'shared', not {self.covariance!r}.")
+
+    def footprint(self, data: Sequences) -> Footprint:
+        size, gaps = len(data.columns), bool(np.isnan(data.values.min()))
+        groups = size if self.covariance == "diagonal" else 1
+        width = 2 + len(getattr(self, "covariates", ())) + getattr(self, "order", 0) * size + size // groups
+        doubts = 2 * (width + size - size // groups) * gaps
+        return Footprint(groups * width + doubts, groups * width**2, gaps and width > 3)
 
     def linear_gaussian(
         self, data: Sequences | None, given: Sequence[Hashable] = (), order: int = 0

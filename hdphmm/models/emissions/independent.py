@@ -15,7 +15,7 @@ from hdphmm.data.sequences import listing, positions
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions.categorical import Categorical
 from hdphmm.models.emissions.extension import columns_of
-from hdphmm.models.emissions.family import Emission, Family, Statistics, log_predictive, shift_row
+from hdphmm.models.emissions.family import Emission, Family, Footprint, Statistics, log_predictive, shift_row
 from hdphmm.models.emissions.gaussian import Gaussian
 
 
@@ -47,6 +47,11 @@ class Independent(Emission):
                 raise ModelError(
                     f"Independent needs columns and an emission such as Gaussian(), not {key!r}: {emission!r}."
                 )
+
+    def footprint(self, data: Sequences) -> Footprint:
+        parts = [emission.footprint(data.select(own)) for own, emission in self._groups(data.columns)]
+        rows, states, latents = zip(*parts, strict=True)
+        return Footprint(sum(rows), sum(states), any(latents))
 
     def bind(self, data: Sequences | None) -> "IndependentFamily":
         columns = self._named_columns() if data is None else data.columns
@@ -90,6 +95,13 @@ class Independent(Emission):
         if numeric := [column.name for column in rest if column.symbols is None]:
             groups.append((numeric, Gaussian()))
         return groups + [([column.name], Categorical()) for column in rest if column.symbols is not None]
+
+
+def default_emission(data: Sequences) -> Emission:
+    """The emission for these data when the user names none."""
+    if all(column.symbols is None for column in data.columns):
+        return Gaussian()
+    return Categorical() if len(data.columns) == 1 else Independent()
 
 
 class _Sample(NamedTuple):

@@ -16,7 +16,7 @@ from hdphmm.errors import ModelError
 from hdphmm.models.emissions import mixture_search
 from hdphmm.models.emissions.categorical import draw_log_probabilities
 from hdphmm.models.emissions.extension import Extension, columns_of, numbers
-from hdphmm.models.emissions.family import Statistics, log_predictive, require_positive, shift_row
+from hdphmm.models.emissions.family import Footprint, Statistics, log_predictive, require_positive, shift_row
 from hdphmm.models.emissions.gaussian import GaussianSettings
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
 from hdphmm.simd import LANES, load, padded, splat, store
@@ -56,6 +56,10 @@ class Mixture(GaussianSettings):
             raise ModelError(
                 f"truncation must be a whole number from 1 to {_MOST_COMPONENTS}, not {self.truncation!r}."
             )
+
+    def footprint(self, data: Sequences) -> Footprint:
+        row, state, _ = super().footprint(data)
+        return Footprint(row + 2, state * self.truncation, True)
 
     def bind(self, data: Sequences | None) -> "MixtureFamily":
         base = self.linear_gaussian(data)

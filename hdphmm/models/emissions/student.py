@@ -12,7 +12,7 @@ from hdphmm.compiled import kernel, part
 from hdphmm.data import Sequences
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions.extension import Extension, columns_of, numbers
-from hdphmm.models.emissions.family import Statistics, require_positive
+from hdphmm.models.emissions.family import Footprint, Statistics, require_positive
 from hdphmm.models.emissions.gaussian import GaussianSettings
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
 from hdphmm.variates import slice_step
@@ -51,6 +51,10 @@ class StudentT(GaussianSettings):
         require_positive(df=self.df)
         if not isinstance(self.outliers, int | float) or not 0 <= self.outliers < 0.5:
             raise ModelError(f"outliers must be a share of at least 0 and below 0.5, not {self.outliers!r}.")
+
+    def footprint(self, data: Sequences) -> Footprint:
+        row, state, _ = super().footprint(data)
+        return Footprint(2 * row + _OWN, state + _OWN, True)
 
     def bind(self, data: Sequences | None) -> "StudentFamily":
         base = self.linear_gaussian(data)
