@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hdphmm import urns as urns
+    from hdphmm.dp_mixture import DPMixture as DPMixture
     from hdphmm.errors import DataError as DataError
     from hdphmm.errors import FitWarning as FitWarning
     from hdphmm.errors import HDPHMMError as HDPHMMError
@@ -30,6 +31,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "AutoRegressive": "models.emissions",
     "Categorical": "models.emissions",
+    "DPMixture": "dp_mixture",
     "DataError": "errors",
     "FitWarning": "errors",
     "Gamma": "models.hyperpriors",
