@@ -177,7 +177,8 @@ def exp(x: Vector) -> Vector:
     rounded = bounded * splat(1.0 / math.log(2.0)) + splat(_ROUNDER)
     twos = rounded - splat(_ROUNDER)
     rest = bounded - twos * splat(_LOG2_HIGH) - twos * splat(_LOG2_LOW)
-    series = splat(0.0)
-    for coefficient in _SERIES:
-        series = series * rest + splat(coefficient)
+    square, even, odd = rest * rest, splat(_SERIES[0]), splat(_SERIES[1])
+    for power in range(2, 12, 2):  # Two short chains run faster than one long one.
+        even, odd = even * square + splat(_SERIES[power]), odd * square + splat(_SERIES[power + 1])
+    series = (even * rest + odd) * rest + splat(1.0)
     return where_above(x, splat(_LEAST), series * _low_bits_as_exponent(rounded), splat(0.0))

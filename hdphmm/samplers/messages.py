@@ -45,28 +45,34 @@ def _predict(
     if first:
         return _weight(transitions, states, lane, level, cap)
     even, odd = splat(0.0), splat(0.0)
-    for group in range(0, states, LANES):
-        if states > 3 * LANES and simd.largest(load(messages, row, group)) == 0.0:
+    # The row after the last state meets a padding message, which is 0.
+    for source in range(0, states, 2):
+        if states > 4 * LANES and messages[row, source] == 0.0 and messages[row, source + 1] == 0.0:
             continue
-        # The row after the last state meets a padding message, which is 0.
-        for source in range(group, min(group + LANES, states), 2):
-            even = even + simd.spread(messages, row, source) * _weight(transitions, source, lane, level, cap)
-            odd = odd + simd.spread(messages, row, source + 1) * _weight(
-                transitions, source + 1, lane, level, cap
-            )
+        here, beside = simd.spread(messages, row, source), simd.spread(messages, row, source + 1)
+        even = even + here * _weight(transitions, source, lane, level, cap)
+        odd = odd + beside * _weight(transitions, source + 1, lane, level, cap)
     return even + odd
 
 
 @inner
-def _exponentiate(log_likelihood: Floats, step: int, messages: Floats) -> float:
-    """Put a step's likelihoods over the largest in its row of the messages; give the largest's log."""
-    top = splat(-1e308)
-    for lane in range(0, log_likelihood.shape[1], LANES):
-        top = simd.maximum(load(log_likelihood, step, lane), top)
-    shift = simd.largest(top)
-    for lane in range(0, log_likelihood.shape[1], LANES):
-        store(messages, step + 1, lane, simd.exp(load(log_likelihood, step, lane) - splat(shift)))
-    return shift
+def _exponentiate(log_likelihood: Floats, messages: Floats, shifts: Floats) -> None:
+    """Put each step's likelihoods over their largest in its row of the messages, and the largest's log in `shifts`."""
+    steps, width = log_likelihood.shape
+    for step in range(steps):
+        top = splat(-1e308)
+        for lane in range(0, width, LANES):
+            top = simd.maximum(load(log_likelihood, step, lane), top)
+        shifts[step] = shift = simd.largest(top)
+        for lane in range(0, width, LANES):
+            store(messages, step + 1, lane, load(log_likelihood, step, lane) - splat(shift))
+    # The rows are contiguous. Two vectors at a time hide the latency of the series; an odd last one is done twice.
+    last = steps * width - LANES
+    for entry in range(0, last + 1, 2 * LANES):
+        beside = min(entry + LANES, last)
+        one, other = simd.exp(load(messages, 1, entry)), simd.exp(load(messages, 1, beside))
+        store(messages, 1, entry, one)
+        store(messages, 1, beside, other)
 
 
 @inner
@@ -111,8 +117,7 @@ def filter_forward(
     messages, sums, shifts = np.empty((steps + 1, width)), np.zeros(steps), np.empty(steps)
     for state in range(width):
         messages[0, state] = before[state]
-    for step in range(steps):
-        shifts[step] = _exponentiate(log_likelihood, step, messages)
+    _exponentiate(log_likelihood, messages, shifts)
     mass = 1.0
     for step in range(steps):
         starts, level = first[step], slices[step]

@@ -18,7 +18,7 @@ from hdphmm.arrays import Floats, Labels
 from hdphmm.compiled import inner, kernel, part
 from hdphmm.simd import LANES, load, padded, splat, spread, store
 
-_TILE = 64
+_TILE = 256  # Steps that are read several times, so must stay in the fastest cache.
 
 
 class Shape(NamedTuple):
@@ -34,34 +34,66 @@ class Shape(NamedTuple):
         return 1 + self.regressors + self.responses
 
 
+@inner
+def _add_run(rows: Floats, start: int, stop: int, base: int, size: int, sums: Floats, top: int) -> None:
+    """Add the products of one group's entries over some steps to sums[top:], four rows at a time.
+
+    The lower triangle is right. The rest is junk, read from up to LANES entries past the group's end.
+    """
+    for lane in range(0, size, LANES):
+        for i in range(lane, size, 4):
+            s0 = s1 = s2 = s3 = splat(0.0)
+            for step in range(start, stop):
+                entries = load(rows, step, base + lane)
+                s0, s1 = (
+                    s0 + spread(rows, step, base + i) * entries,
+                    s1 + spread(rows, step, base + i + 1) * entries,
+                )
+                s2, s3 = (
+                    s2 + spread(rows, step, base + i + 2) * entries,
+                    s3 + spread(rows, step, base + i + 3) * entries,
+                )
+            store(sums, top + i, lane, load(sums, top + i, lane) + s0)
+            store(sums, top + i + 1, lane, load(sums, top + i + 1, lane) + s1)
+            store(sums, top + i + 2, lane, load(sums, top + i + 2, lane) + s2)
+            store(sums, top + i + 3, lane, load(sums, top + i + 3, lane) + s3)
+
+
+@part
+def _add_rows(rows: Floats, labels: Labels, groups: int, sums: Floats, counts: Floats) -> None:
+    """Add the rows that have labels, run by run. sums : (cells × width, width)."""
+    length, width, start = rows.shape[1] // groups, sums.shape[1], 0
+    while start < len(labels):
+        state, stop, limit = labels[start], start + 1, min(start + _TILE, len(labels))
+        while stop < limit and labels[np.uint64(stop)] == state:
+            stop += 1
+        for group in range(groups):
+            cell, count = state * groups + group, 0.0
+            for step in range(start, stop):
+                count += rows[np.uint64(step), np.uint64(group * length)]
+            counts[cell] += count
+            _add_run(rows, start, stop, group * length + 1, length - 1, sums, cell * width)
+        start = stop
+
+
 @kernel
 def gram_statistics(rows: Floats, labels: Labels, states: int, groups: int) -> Floats:
     """Each state's statistics, (K, groups × (1 + m²))."""
-    size = rows.shape[1] // groups - 1
-    width = padded(size + 1)
-    # Column 0 of a sum's rows pairs each entry with the count, and is unused; the counts sum apart.
-    sums, counts = np.zeros((states * groups * size, width)), np.zeros(states * groups)
-    tile = np.zeros((_TILE, rows.shape[1] + LANES))  # Vectors may read past a row's end here.
-    for start in range(0, len(rows), _TILE):
-        steps = min(_TILE, len(rows) - start)
-        for step in range(steps):
-            for column in range(rows.shape[1]):
-                tile[step, column] = rows[np.uint64(start + step), column]
-        for step in range(steps):
-            for group in range(groups):
-                cell, base = labels[start + step] * groups + group, group * (size + 1)
-                counts[np.uint64(cell)] += tile[step, np.uint64(base)]
-                for lane in range(0, size + 1, LANES):
-                    entries = load(tile, step, base + lane)
-                    for i in range(max(lane - 1, 0), size):
-                        product = spread(tile, step, base + 1 + i) * entries
-                        store(sums, cell * size + i, lane, load(sums, cell * size + i, lane) + product)
+    size, safe = rows.shape[1] // groups - 1, max(len(rows) - 3, 0)
+    width = padded(size)
+    sums, counts = np.zeros((states * groups * width, width)), np.zeros(states * groups)
+    tail = np.zeros((6, rows.shape[1]))  # Reading past the last rows is safe only in a copy.
+    for step in range(safe, len(rows)):
+        for column in range(rows.shape[1]):
+            tail[step - safe, column] = rows[step, column]
+    _add_rows(rows, labels[:safe], groups, sums, counts)
+    _add_rows(tail, labels[safe:], groups, sums, counts)
     result = np.empty((states * groups, 1 + size * size))
     for cell in range(states * groups):
         result[cell, 0] = counts[cell]
         for i in range(size):
             for j in range(size):
-                result[cell, 1 + i * size + j] = sums[cell * size + max(i, j), 1 + min(i, j)]
+                result[cell, 1 + i * size + j] = sums[cell * width + max(i, j), min(i, j)]
     return result.reshape(states, groups * (1 + size * size))
 
 
