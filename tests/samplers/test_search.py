@@ -1,0 +1,42 @@
+"""Warm-up finds the states, however they differ."""
+
+import numpy as np
+import pytest
+
+import hdphmm
+from benchmarks.workloads import HARDER, hamming_error, sticky_workload, workload
+
+pytestmark = pytest.mark.filterwarnings("ignore::hdphmm.FitWarning")
+
+
+def quick_fit(data, **options):
+    options = {"chains": 2, "warmup": 20, "draws": 30, "seed": 0, "progress": False} | options
+    return hdphmm.HDPHMM().fit(data, **options)
+
+
+@pytest.mark.parametrize("name", ["S", "M", *HARDER])
+def test_the_default_fit_gives_the_right_answer_at_weight_one(name):
+    case = workload(name, 77)
+    post = quick_fit(case.data, **({"chains": 1, "warmup": 5, "draws": 5} if name == "40 states" else {}))
+    assert len(np.unique(post.states)) == case.n_states
+    assert hamming_error(case.path, post.states) <= case.viterbi_error() + 0.01
+    assert post.likelihood_weight == 1
+
+
+def test_without_the_search_many_dimensions_keep_one_state():
+    case = sticky_workload(5_000, 10, 6, 1.0, np.random.default_rng(1))
+    assert quick_fit(case.data, warmup=0, draws=5, split_merge=False).n_states.max() < 6
+    assert (quick_fit(case.data, warmup=1, draws=5, split_merge=False).n_states == 6).all()
+
+
+@pytest.mark.parametrize("moving", [1.0, 0.4])
+def test_a_fast_cycle_is_three_states_and_not_correlated_noise(moving):
+    rng = np.random.default_rng(2)
+    path = np.cumsum(rng.random(900) < moving) % 3
+    post = quick_fit(rng.normal(6.0 * path))
+    assert hamming_error(path, post.states) < 0.01
+    assert post.likelihood_weight == 1
+
+
+def test_the_search_respects_a_truncation():
+    assert quick_fit(workload("S", 0).data, sampler="weak-limit", truncation=3).n_states.max() == 3
