@@ -8,6 +8,7 @@ import pandas as pd
 
 from hdphmm.arrays import Floats, Labels, Seed
 from hdphmm.data import Column, Sequences
+from hdphmm.data.ordering import offsets_of
 from hdphmm.models.simulation import Simulation, decode, emit
 from hdphmm.models.transitions import NAMES
 from hdphmm.options import seed_sequence
@@ -15,6 +16,7 @@ from hdphmm.posterior.filtering import affordable_draws, chosen_draws
 from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
 from hdphmm.posterior.new_data import Training
 from hdphmm.posterior.walks import Walker
+from hdphmm.samplers.paths import expand_runs
 
 
 class Replicate(NamedTuple):
@@ -37,9 +39,19 @@ def new_walker(labelled: LabelledDraws, seed: Seed) -> Walker:
 
 
 def replicates(walker: Walker, like: Sequences, numbers: Iterable[int]) -> Iterator[Replicate]:
-    """A series for each of these draws. Covariates, and an autoregression's first steps, are those of `like`."""
+    """A series for each of these draws. Covariates, and an autoregression's first steps, are those of `like`.
+
+    Those first steps keep the draw's states too, or each sequence would begin with a jump that the data lack.
+    """
+    lags, sizes = walker.family.lags, np.diff(like.offsets)
+    longer = sizes > lags
+    offsets, last_given = offsets_of(sizes[longer] - lags), like.offsets[:-1][longer] + lags - 1
+    free = np.arange(len(like)) - np.repeat(like.offsets[:-1], sizes) >= lags
     for number in numbers:
-        path, parameters = walker.walk(number, like.offsets)
+        draw = walker.labelled.draws[number]
+        path, parameters = expand_runs(draw.runs), draw.parameters
+        if longer.any():
+            path[free], parameters = walker.walk(number, offsets, path[last_given] if lags else None)
         values = emit(walker.family, path, parameters, like.values, like.offsets, walker.rng)
         yield Replicate(number, values, path, parameters)
 

@@ -36,6 +36,7 @@ def series(kind):
             np.where(rng.random(STEPS) < 0.2, rng.integers(3, size=STEPS), path)
         ],
         "autoregressive": lfilter([1], [1, -0.6], levels + noise),
+        "short autoregressions": list(lfilter([1], [1, -0.6], levels + noise).reshape(-1, 5)),
         "correlated noise": levels + lfilter([0.8], [1, -0.6], noise),
         "heavy tails": levels + rng.standard_t(3, STEPS),
         "only heavy tails": rng.standard_t(3, STEPS),
@@ -58,6 +59,7 @@ def fit(kind, emission=None, weight="auto"):
         ),
         ("counts", Poisson()),
         ("autoregressive", AutoRegressive()),
+        ("short autoregressions", AutoRegressive()),
     ],
 )
 def test_a_well_specified_model_passes(kind, emission):
