@@ -131,6 +131,7 @@ class Agreement(NamedTuple):
 
 def compare_segmentations(run: Run) -> Agreement:
     """Compare some evenly spaced paths of every chain with those of every chain."""
+    run.require_draws()
     chosen = evenly_spaced(len(run.chains[0].stored), _PAIRS)
     pairs = list(zip(chosen, np.roll(chosen, len(chosen) // 2), strict=True))
     shares = np.empty((len(run.chains), len(run.chains), len(pairs)))
