@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hdphmm.models.emissions import StudentT as StudentT
     from hdphmm.models.hyperpriors import Gamma as Gamma
     from hdphmm.models.hyperpriors import LogNormal as LogNormal
+    from hdphmm.numpyro.emission import NumPyroEmission as NumPyroEmission
     from hdphmm.posterior.result import Posterior as Posterior
     from hdphmm.posterior.result import load as load
 
@@ -42,6 +43,7 @@ _HOMES = {
     "LogNormal": "models.hyperpriors",
     "Mixture": "models.emissions",
     "ModelError": "errors",
+    "NumPyroEmission": "numpyro.emission",
     "Poisson": "models.emissions",
     "Posterior": "posterior.result",
     "StudentT": "models.emissions",

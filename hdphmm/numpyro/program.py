@@ -1,0 +1,194 @@
+"""A model's compiled functions, called with NumPy arrays of any size and compiled for a few sizes only."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from hdphmm.arrays import Floats
+from hdphmm.numpyro.sites import Sites
+from hdphmm.numpyro.state_posterior import StatePosterior
+
+LEAST_BUFFER = 4_096
+"""The rows that one call takes. A larger state gets a buffer 16, 256, ... times as long."""
+
+_STATES_PER_CALL = 32
+_STATES_PER_BLOCK = 16
+_FEW_STEPS, _MANY_STEPS = 64, 1_024
+
+
+@contextmanager
+def _on_host() -> Iterator[None]:
+    """Double precision, which threads do not inherit, on the CPU, which suits short sequential loops."""
+    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+def _pieces(array: np.ndarray, size: int) -> Iterator[tuple[slice, int, np.ndarray]]:
+    """Pieces of exactly `size` rows, the last filled up with copies; and where each lies, and its real length."""
+    for start in range(0, len(array), size):
+        piece = array.take(np.arange(start, start + size), axis=0, mode="clip")
+        yield slice(start, start + size), min(size, len(array) - start), piece
+
+
+def _capacity(rows: int) -> int:
+    return LEAST_BUFFER if rows <= LEAST_BUFFER else 16 * _capacity(-(-rows // 16))
+
+
+def _batches(sizes: list[int]) -> Iterator[tuple[int, list[int]]]:
+    """Buffer lengths and the states that share each. A state's own size alone sets its buffer's length."""
+    capacity, batch, filled = 0, list[int](), 0
+    for state in sorted(range(len(sizes)), key=sizes.__getitem__):
+        own = _capacity(sizes[state])
+        if batch and (own != capacity or filled + sizes[state] > own or len(batch) == _STATES_PER_CALL):
+            yield capacity, batch
+            batch, filled = [], 0
+        capacity, filled = own, filled + sizes[state]
+        batch.append(state)
+    if batch:
+        yield capacity, batch
+
+
+def _loop_over_states(
+    sites: Sites,
+    task: Callable[..., Array],
+    width: int,
+    buffer: Array,
+    table: Array,
+    shared: Array,
+    count: Array,
+) -> Array:
+    """Run a task for `count` states. A row of the table is [start, stop, weight, the task's own inputs]."""
+
+    def run(state: Array, results: Array) -> Array:
+        row = table[state]
+        posterior = StatePosterior(sites, buffer, row[0].astype(int), row[1].astype(int), row[2])
+        return results.at[state].set(task(posterior, row[3:], shared))
+
+    return lax.fori_loop(0, count, run, jnp.zeros((len(table), width)))
+
+
+def _potential(posterior: StatePosterior, theta: Array, _: Array) -> Array:
+    return posterior.potential(theta)
+
+
+def _laplace(posterior: StatePosterior, start: Array, guide: Array) -> Array:
+    mode, factor, value = posterior.laplace(guide.at[0].set(start), guide[0])
+    return jnp.concatenate([mode, factor.ravel(), value[None]])
+
+
+def _move(posterior: StatePosterior, inputs: Array, _: Array) -> Array:
+    size = posterior.sites.size
+    return posterior.move(inputs[:size], inputs[size:-1].reshape(size, size), _key(inputs[-1]))
+
+
+def _key(seed: Array) -> Array:
+    return jax.random.key(seed.astype(int))
+
+
+def draw_seeds(count: int, rng: np.random.Generator) -> Floats:
+    """Seeds for JAX's generator, as whole numbers that a float holds exactly."""
+    return rng.integers(2**53, size=count).astype(float)
+
+
+class Program:
+    """The functions of one model for data with some number of columns. See `Sites` for the layouts."""
+
+    def __init__(self, model: Callable[[Any], Any], columns: int) -> None:
+        with _on_host():
+            self.sites = sites = Sites(model, columns)
+        size = sites.size
+        self._tasks = {
+            task: jax.jit(partial(_loop_over_states, sites, task, width))
+            for task, width in ((_potential, 1), (_laplace, size * (size + 1) + 1), (_move, size))
+        }
+        self._densities = jax.jit(jax.vmap(jax.vmap(sites.log_likelihood, (0, None)), (None, 0)))
+        self._prior = jax.jit(partial(lax.map, lambda seed: sites.draw_prior(_key(seed))))
+        self._simulate = jax.jit(
+            jax.vmap(lambda theta, given, seed: sites.simulate(theta, given, _key(seed)))
+        )
+        self._deviations, self._describe = (jax.jit(jax.vmap(f)) for f in (sites.deviations, sites.describe))
+
+    def potentials(self, rows: Sequence[Floats], weight: float, parameters: Floats) -> Floats:
+        """Minus the log of prior times likelihood, for states with these rows, (K,)."""
+        return self._each_state(_potential, rows, weight, parameters)[:, 0]
+
+    def laplace(
+        self, rows: Sequence[Floats], weights: Floats | float, starts: Floats, guide: Floats
+    ) -> Floats:
+        """Each state's [mode, flat covariance factor, potential], from its start or a better row of `guide`.
+
+        guide : (1 + n, P) the prior's spread, and some draws from it.
+        """
+        return self._each_state(_laplace, rows, weights, starts, guide)
+
+    def move(
+        self,
+        rows: Sequence[Floats],
+        weight: float,
+        current: Floats,
+        strides: Floats,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """A Hamiltonian move of each state. strides : (K, P, P) the step size times the inverse mass's factor."""
+        inputs = np.column_stack([current, strides.reshape(len(rows), -1), draw_seeds(len(rows), rng)])
+        return self._each_state(_move, rows, weight, inputs)
+
+    def log_likelihood(self, rows: Floats, parameters: Floats) -> Floats:
+        """Unweighted log densities, (n, K), which may be NaN."""
+        result = np.empty((len(rows), len(parameters)))
+        blocks = list(_pieces(parameters, _STATES_PER_BLOCK))
+        with _on_host():
+            for steps, length, piece in _pieces(rows, _FEW_STEPS if len(rows) <= _FEW_STEPS else _MANY_STEPS):
+                for states, width, block in blocks:
+                    result[steps, states] = np.asarray(self._densities(block, piece))[:length, :width]
+        return result
+
+    def draw_prior(self, states: int, rng: np.random.Generator) -> Floats:
+        """Independent draws from the prior, (K, P)."""
+        return _each_row(self._prior, _STATES_PER_BLOCK, draw_seeds(states, rng))
+
+    def simulate(self, parameters: Floats, given: Floats, rng: np.random.Generator) -> Floats:
+        """Values (n, columns) from each step's own parameters and covariates."""
+        return _each_row(self._simulate, _MANY_STEPS // 4, parameters, given, draw_seeds(len(given), rng))
+
+    def deviations(self, parameters: Floats, rows: Floats) -> Floats:
+        """`Sites.deviations` under each step's own parameters, (n, 2, responses)."""
+        return _each_row(self._deviations, _MANY_STEPS, parameters, rows)
+
+    def describe(self, parameters: Floats) -> dict[str, Floats]:
+        """The named sites of each state, in the model's order."""
+        named = _each_row(self._describe, _MANY_STEPS, parameters)
+        return {name: named[name] for name in self.sites.described}
+
+    def _each_state(
+        self, task: Any, rows: Sequence[Floats], weights: Floats | float, inputs: Floats, shared: Any = None
+    ) -> Floats:
+        sizes, results = [len(own) for own in rows], dict[int, Floats]()
+        table = np.empty((len(rows), 3 + inputs.shape[1]))
+        table[:, 1], table[:, 2], table[:, 3:] = sizes, weights, inputs
+        with _on_host():
+            for capacity, batch in _batches(sizes):
+                buffer, own = np.empty((capacity, rows[0].shape[1])), table.take(batch, axis=0)
+                stops = own[:, 1].cumsum()
+                own[:, 0], own[:, 1] = stops - own[:, 1], stops
+                np.concatenate([rows[state] for state in batch], out=buffer[: int(stops[-1])])
+                ((_, count, padded),) = _pieces(own, _STATES_PER_CALL)
+                found = np.asarray(self._tasks[task](buffer, padded, shared, count))
+                results.update(zip(batch, found, strict=False))
+        return np.array([results[state] for state in range(len(rows))])
+
+
+def _each_row(function: Callable[..., Any], size: int, *arrays: np.ndarray) -> Any:
+    """Apply a function of `size` rows to any number of them."""
+    count = len(arrays[0])
+    arrays = arrays if count else tuple(np.ones((1, *array.shape[1:])) for array in arrays)
+    with _on_host():
+        pieces = zip(*(_pieces(array, size) for array in arrays), strict=True)
+        results = [function(*(piece for _, _, piece in inputs)) for inputs in pieces]
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
