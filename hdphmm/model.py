@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -17,7 +17,7 @@ from hdphmm.models.emissions.independent import default_emission
 from hdphmm.models.hyperpriors import Hyperprior
 from hdphmm.models.simulation import Simulation, decode, simulate_prior
 from hdphmm.models.transitions import TransitionPrior
-from hdphmm.options import as_labelling, require_count, seed_sequence
+from hdphmm.options import as_labelling, require_count, require_device, seed_sequence
 from hdphmm.posterior.convergence import screen
 from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.result import Posterior
@@ -102,6 +102,7 @@ class HDPHMM:
         truncation: int | None = None,
         slice_cap: float | None = None,
         workers: int | None = None,
+        device: str | None = None,
         checkpoint: FilePath | None = None,
         lengths: Any = None,
         sequence: Hashable = None,
@@ -140,6 +141,9 @@ class HDPHMM:
             The beam sampler's cap on its slices. 1 gives the textbook sampler, which mixes far more slowly.
         workers : int, optional
             Threads. By default one per core, or just one for small data.
+        device : str, optional
+            A JAX device for the path step, such as "gpu", "gpu:1" or "cpu". By default it runs in compiled
+            kernels, which on a CPU are faster.
         checkpoint : path, optional
             A file that the fit keeps up to date. After a crash, the same call continues from it, and so does
             `hdphmm.load(path).resume()`. A file that holds anything else is refused.
@@ -148,6 +152,7 @@ class HDPHMM:
         """
         require_count(1, chains=chains, draws=draws, thin=thin, workers=workers)
         require_count(0, warmup=warmup)
+        require_device(device, sampler)
         sequences = as_sequences(data, lengths=lengths, sequence=sequence, time=time, columns=columns)
         kernel = self._sampler(len(sequences), sampler, split_merge, truncation, slice_cap)
         require_fit(sequences, self._emission(sequences), chains, draws, workers, kernel.prior.truncation)
@@ -159,7 +164,7 @@ class HDPHMM:
             .bind(sequences)
             .weighted(1.0 if automatic else float(self.likelihood_weight))
         )
-        problem = Problem(sequences, family, kernel, *constraint)
+        problem = replace(Problem(sequences, family, kernel, *constraint), device=device)
         plan = Plan(problem, chains, warmup, draws, thin, seed_sequence(seed).entropy, start, automatic)
         run, plan = carry_out(plan, None, checkpoint, workers, progress, any_seed=seed is None)
         screen(run)

@@ -20,6 +20,19 @@ def require_count(least: int, most: float = math.inf, /, **counts: int | None) -
             raise ModelError(f"{name} must be a whole number {bound}, not {count!r}.")
 
 
+def require_device(device: str | None, sampler: str) -> None:
+    """Refuse a device that is given but is absent, or that the sampler would not use."""
+    if device is None:
+        return
+    if sampler == "direct":
+        raise ModelError(
+            "sampler='direct' redraws one step at a time, which no device can share. Use 'beam'."
+        )
+    from hdphmm.samplers.jax_shard import find_device
+
+    find_device(device)
+
+
 def seed_sequence(seed: Seed) -> np.random.SeedSequence:
     """The root of a fit's random streams."""
     if not isinstance(seed, np.random.Generator):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from hdphmm.samplers.paths import first_steps
 from hdphmm.samplers.shard import BLOCK, Shard
 from hdphmm.samplers.state import State
 from hdphmm.samplers.sweep import Sampler
+
+if TYPE_CHECKING:
+    from hdphmm.samplers.jax_shard import DeviceData
 
 TRACED = ("n_states", "n_switches", "log_joint", "alpha", "gamma", "kappa", "largest_share", "smallest_share")
 """The quantities kept for every draw. None depends on the labels; the shares are states' occupancies."""
@@ -53,7 +56,10 @@ class Chain:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """What every chain works on. `known` is as in `Shard`, and `known_names` are the user's labels for it."""
+    """What every chain works on. `known` is as in `Shard`, and `known_names` are the user's labels for it.
+
+    device : the JAX device of the path step, or None for the compiled kernels.
+    """
 
     data: Sequences
     family: Family
@@ -61,6 +67,7 @@ class Problem:
     known: Labels | None = None
     known_names: tuple[Any, ...] = ()
     block: int = BLOCK
+    device: str | None = None
 
     @cached_property
     def rows(self) -> Floats:
@@ -79,7 +86,16 @@ class Problem:
 
     def shard(self, rows: Floats | None = None) -> Shard:
         """A new shard of all the data, or of a chain's own rows."""
-        return Shard(self.family, self.rows if rows is None else rows, self.first, self.known, self.block)
+        rows = self.rows if rows is None else rows
+        if self.device is not None:
+            return self._device_data.shard(rows, self.block)
+        return Shard(self.family, rows, self.first, self.known, self.block)
+
+    @cached_property
+    def _device_data(self) -> "DeviceData":
+        from hdphmm.samplers.jax_shard import DeviceData
+
+        return DeviceData(str(self.device), self.family, self.rows, self.first, self.known)
 
 
 @dataclass(frozen=True, eq=False)
