@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from hdphmm.arrays import Labels
 from hdphmm.errors import FitWarning
+from hdphmm.samplers.beam import default_cap
 from hdphmm.samplers.chain import advance_chain, start_chain
 from hdphmm.samplers.run import Chain, Problem, Run
 from hdphmm.samplers.weight import choose_weight
@@ -69,6 +70,9 @@ class Runner:
         self._bar.set_description("searching", refresh=False)
         if automatic and warmup > 0:
             weight, pilot = choose_weight(problem, seeds[0], self._map_blocks)
+            if weight < 1 and problem.sampler.name == "weak-limit":
+                # States that the truncation leaves out would pass for correlated noise, and hide that it binds.
+                weight, pilot = choose_weight(_untruncated(problem), seeds[0], self._map_blocks)[0], None
             problem = problem.weighted(weight)
             if pilot is not None and init is None:
                 seeds, started = seeds[1:], (pilot,)
@@ -124,6 +128,12 @@ class Runner:
         if self._stop.is_set():
             raise CancelledError
         return (map if self._blocks is None else self._blocks.map)(function, items)
+
+
+def _untruncated(problem: Problem) -> Problem:
+    """The same problem for the beam sampler."""
+    prior, cap = replace(problem.sampler.prior, truncation=np.inf), default_cap(len(problem.data))
+    return replace(problem, sampler=replace(problem.sampler, name="beam", prior=prior, cap=cap))
 
 
 def _warn_of_truncation(run: Run) -> None:
