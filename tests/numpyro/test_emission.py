@@ -18,7 +18,7 @@ from hdphmm import HDPHMM, DataError, ModelError, NumPyroEmission
 from hdphmm.data import as_sequences
 from hdphmm.numpyro.emission import NumPyroFamily
 from hdphmm.numpyro.program import LEAST_BUFFER, _batches
-from tests.enumeration import poisson_marginal
+from tests.enumeration import gaussian_marginal, poisson_marginal
 from tests.exactness import Case, InexactError, assert_exact, sample_paths
 
 
@@ -87,6 +87,20 @@ def test_each_move_keeps_the_posterior_and_no_other_law(move):
             moved = getattr(family, move)(many, family.prior, moved, rng)
         assert np.mean(moved != start) > 0.9
         assert (stats.kstest(np.exp(moved[:, 0]), law.cdf).pvalue > 1e-4) == kept
+
+
+def test_proposals_under_a_dependent_prior_average_to_the_exact_marginal():
+    def gaussian(y):
+        sd = jnp.sqrt(numpyro.sample("variance", dist.InverseGamma(2.0, 1.0)))
+        numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal(0.0, sd / 0.5**0.5)), sd), obs=y)
+
+    values = np.array([2.1, 1.7, -1.0, 3.0])
+    family, _, statistics = bound(NumPyroEmission(gaussian), values, weight=0.7)
+    rng, many = np.random.default_rng(0), statistics[[0] * 10_000]
+    parameters, scores = family.propose(many, family.prior, rng)
+    np.testing.assert_allclose(family.propose(many, family.prior, rng, parameters)[1], scores)
+    ratios = np.exp(scores - gaussian_marginal(values, 0.0, 0.5, 4.0, 2.0, 0.7)([0, 1, 2, 3]))
+    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.05
 
 
 def test_a_state_with_no_observed_rows_gets_a_prior_draw():
