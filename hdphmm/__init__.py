@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hdphmm import urns as urns
+    from hdphmm.diarization import diarize as diarize
     from hdphmm.dp_mixture import DPMixture as DPMixture
     from hdphmm.errors import DataError as DataError
     from hdphmm.errors import FitWarning as FitWarning
@@ -48,8 +49,9 @@ _HOMES = {
     "Posterior": "posterior.result",
     "StudentT": "models.emissions",
     "load": "posterior.result",
+    "diarize": "diarization",
 }
-_SUBPACKAGES = ("data", "numpyro", "urns")
+_SUBPACKAGES = ("data", "diarization", "numpyro", "urns")
 __all__ = list(_HOMES)
 
 

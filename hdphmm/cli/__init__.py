@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from hdphmm import __version__
-from hdphmm.cli import apply, demo, fit, forecast, resume
+from hdphmm.cli import apply, demo, diarize, fit, forecast, resume
 from hdphmm.cli.console import INTERRUPTED, cause, tell
 from hdphmm.errors import FitWarning
 
-_COMMANDS = (demo, fit, apply, forecast, resume)
+_COMMANDS = (demo, fit, apply, forecast, resume, diarize)
 _BROKEN_PIPE = 141
 
 

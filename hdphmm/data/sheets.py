@@ -17,7 +17,7 @@ from hdphmm.data.sequences import listing
 from hdphmm.data.text import TEXT
 from hdphmm.errors import DataError
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ def load(path: Path, options: ReadOptions) -> list[Sheet]:
             return _load_array(path)
         if suffix in (".parquet", ".pq"):
             return [_load_parquet(path)]
-        if suffix in _WORKBOOKS:
+        if suffix in WORKBOOKS:
             grid, delimiter = _as_grid(_load_workbook(path, options), options, "row"), None
         else:
             cells, delimiter = read_delimited(path, options)
