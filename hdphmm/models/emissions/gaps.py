@@ -14,14 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdphmm.arrays import Floats, Ints, Labels
+from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import kernel
 from hdphmm.models.emissions.gram import Shape
 from hdphmm.models.emissions.units import LAGS
 
 HELD = -1.0
 GIVEN, MODELLED, IDLE = 0.0, 1.0, 2.0
-"""The kinds of step: among a sequence's first lags; ordinary; missing, with nothing observed that depends on it."""
+"""The kinds of step: a lag from which an autoregression starts; ordinary; missing, and needed by no other."""
+
+LONGEST_GAP = 16
+"""The most wholly missing steps, besides its lags, that a fit carries an autoregression across."""
 
 MEMORY = 32
 """How many steps back the guess at a missing lag may look."""
@@ -46,26 +49,34 @@ def split(rows: Floats, shape: Shape) -> Wide:
 def wide_rows(cells: Floats, offsets: Ints, shape: Shape, order: int, variation: Floats) -> Floats:
     """The rows of standardised cells (T, covariates + d), with all that is missing summed out.
 
-    variation : that of the responses' `Units`. No row depends on a later one, except in its kind.
+    variation : that of the responses' `Units`. Only a wholly missing step's row depends on later ones.
     """
-    size, steps, lengths = shape.groups * shape.responses, np.arange(len(cells)), np.diff(offsets)
+    size, starts = shape.groups * shape.responses, offsets[:-1].repeat(np.diff(offsets))
     covariates, missing = cells.shape[1] - size, np.isnan(cells)
     rows = np.zeros((len(cells), shape.groups * shape.width + 1 + 2 * (shape.regressors + size)))
-    wide, starts, seen = (
-        split(rows, shape),
-        offsets[:-1].repeat(lengths),
-        ~missing[:, covariates:].all(axis=1),
-    )
-    if order:
-        seen = steps <= np.maximum.reduceat(np.where(seen, steps, -1), offsets[:-1]).repeat(lengths)
-    wide.kinds[:] = np.where(steps < starts + order, GIVEN, np.where(seen, MODELLED, IDLE))
+    wide = split(rows, shape)
+    wide.kinds[:] = step_kinds(~missing[:, covariates:].all(axis=1), offsets, order)
     filled, doubts = np.nan_to_num(cells), missing.astype(float)
     filled[:, covariates:], doubts[:, covariates:] = _guesses(cells[:, covariates:], starts, variation)
     wide.values[:, 0] = 1.0
     lay_out(wide.values, filled, order, size)
     lay_out(wide.doubts, doubts, order, size)
-    wide.doubts[wide.kinds == GIVEN, 1 + covariates : -size] = 0.0
     return rows
+
+
+def step_kinds(seen: Flags, offsets: Ints, order: int) -> Floats:
+    """The kind of each step, given whether it has an observed response.
+
+    After a long gap an autoregression starts again, as at the start of a sequence. Values held across the
+    gap would say next to nothing, and would keep alive states that hold nothing else.
+    """
+    steps, lengths = np.arange(len(seen)), np.diff(offsets)
+    starts, stops = offsets[:-1].repeat(lengths), offsets[1:].repeat(lengths)
+    before = np.maximum.accumulate(np.where(seen, steps, starts - 1))
+    after = np.minimum.accumulate(np.where(seen, steps, stops)[::-1])[::-1]
+    bridged = (after < stops) & (order > 0) & (after - before - 1 <= LONGEST_GAP + order)
+    given = (steps < starts + order) | (~seen & ~bridged & (after < stops) & (after - steps <= order))
+    return np.where(given, GIVEN, np.where(seen | bridged, MODELLED, IDLE))
 
 
 def _guesses(values: Floats, starts: Ints, variation: Floats) -> tuple[Floats, Floats]:

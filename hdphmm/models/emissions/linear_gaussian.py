@@ -144,7 +144,7 @@ class LinearGaussian(RegressionRows):
     def log_new_state(self, rows: Floats, prior: Floats) -> Floats:
         result = self.collapsed_new_state(self.narrowed(rows), prior)
         if self.is_wide(rows):
-            gapped = gaps.split(rows, self.shape).doubts.any(axis=1)
+            gapped = gaps.split(rows, self.shape).doubts.any(axis=1) & (self.observed(rows) > 0)
             result[gapped] = super().log_new_state(rows[gapped], prior)
         return result
 
@@ -212,7 +212,7 @@ class LinearGaussian(RegressionRows):
         """As in `Family`. roots : (T,) as in `scaled`."""
         roots = np.ones(len(data)) if roots is None else roots
         wide = gaps.split(self.scaled(self.wide_rows(data), roots), self.shape)
-        wide.kinds[wide.kinds == gaps.IDLE] = gaps.MODELLED
+        wide.kinds[:] = gaps.step_kinds(np.ones(len(data), bool), data.offsets, self.order)
         cells = draw_cells(wide, path, self.joint_whitening(parameters), self.order, self.weight, rng)
         cells = cells[:, np.argsort([*self.covariates, *self.responses])] / roots[:, None]
         return np.where(np.isnan(data.values), self.units.centre + self.units.spread * cells, data.values)
