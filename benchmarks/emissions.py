@@ -1,6 +1,6 @@
 """The CPU time of a sweep for each emission family, with and without missing cells.
 
-    python -m benchmarks.emissions
+python -m benchmarks.emissions
 """
 
 import time
@@ -54,7 +54,10 @@ def sweep_time(emission, data, path, weight, sweeps):
 
 
 def main():
-    cases = {"M": (workload("M", 0), 20), "20,000 × 20": (sticky_workload(20_000, 20, 8, 1.0, np.random.default_rng(0)), 3)}
+    cases = {
+        "M": (workload("M", 0), 20),
+        "20,000 × 20": (sticky_workload(20_000, 20, 8, 1.0, np.random.default_rng(0)), 3),
+    }
     print("| emission | data | complete (ms) | 20% of cells missing (ms) | the same at weight 0.3 (ms) |")
     print("| --- | --- | --- | --- | --- |")
     for size, (case, sweeps) in cases.items():

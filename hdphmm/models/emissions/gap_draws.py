@@ -125,8 +125,9 @@ def draw_cells(
 @inner
 def _add_outer(values: Floats, factor: float, gram: Floats) -> None:
     for i in range(len(values)):
+        scaled = factor * values[i]
         for j in range(i + 1):
-            gram[i, j] += factor * values[i] * values[j]
+            gram[i, j] += scaled * values[j]
 
 
 @kernel

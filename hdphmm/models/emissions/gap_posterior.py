@@ -94,7 +94,7 @@ class GapPosterior:
         guessed = 0.5 * (whitening @ self.expected[:, 1:].reshape(-1, size, size) * whitening).sum(
             axis=(1, 2)
         )
-        absent = self._by_state(self._missing @ family.log_response_units)
+        absent = self._by_state(self._missing @ family.log_response_units) * (1 - self._held / family.weight)
         gain = guessed - absent - self._expect(whitening, 1.0 / family.weight)[0]
         return family.log_marginal(self.guide, self.prior) + family.weight * gain
 

@@ -55,7 +55,7 @@ def wide_rows(cells: Floats, offsets: Ints, shape: Shape, order: int, variation:
     covariates, missing = cells.shape[1] - size, np.isnan(cells)
     rows = np.zeros((len(cells), shape.groups * shape.width + 1 + 2 * (shape.regressors + size)))
     wide = split(rows, shape)
-    wide.kinds[:] = step_kinds(~missing[:, covariates:].all(axis=1), offsets, order)
+    wide.kinds[:] = step_kinds(missing[:, covariates:].sum(axis=1) < size, offsets, order)
     filled, doubts = np.nan_to_num(cells), missing.astype(float)
     filled[:, covariates:], doubts[:, covariates:] = _guesses(cells[:, covariates:], starts, variation)
     wide.values[:, 0] = 1.0

@@ -22,7 +22,10 @@ PATH = (np.arange(STEPS) // 4 % STATES).astype(np.int32)
 
 def moments(named, level="mean", spread="sd"):
     """The level and covariance of columns 0 and 1 in one state's description."""
-    deviations, correlation = np.array([named[f"{spread}[{i}]"] for i in range(2)]), named.get("correlation[0, 1]", 0)
+    deviations, correlation = (
+        np.array([named[f"{spread}[{i}]"] for i in range(2)]),
+        named.get("correlation[0, 1]", 0),
+    )
     covariance = np.outer(deviations, deviations) * np.array([[1, correlation], [correlation, 1]])
     return np.array([named[f"{level}[{i}]"] for i in range(2)]), covariance
 
@@ -30,7 +33,11 @@ def moments(named, level="mean", spread="sd"):
 def normal(row, mean, covariance):
     """The log density of a row's observed cells."""
     seen = ~np.isnan(row)
-    return stats.multivariate_normal.logpdf(row[seen], mean[seen], covariance[seen][:, seen]) if seen.any() else 0.0
+    return (
+        stats.multivariate_normal.logpdf(row[seen], mean[seen], covariance[seen][:, seen])
+        if seen.any()
+        else 0.0
+    )
 
 
 def gaussian(family, parameters, values, step):
@@ -39,13 +46,18 @@ def gaussian(family, parameters, values, step):
 
 def regression(family, parameters, values, step):
     named, covariate = described(family, parameters), values[step, 2]
-    (level, covariance), slopes = moments(named, "intercept"), np.array([named[f"slope[{i}, 2]"] for i in range(2)])
+    (level, covariance), slopes = (
+        moments(named, "intercept"),
+        np.array([named[f"slope[{i}, 2]"] for i in range(2)]),
+    )
     if not np.isnan(covariate):
         return family.weight * normal(values[step, :2], level + slopes * covariate, covariance)
     seen, grid = ~np.isnan(values[step, :2]), np.linspace(-12, 12, 4001)
     if not seen.any():
         return 0.0
-    residuals = values[step, :2] - level - np.outer(family.units.centre[2] + family.units.spread[2] * grid, slopes)
+    residuals = (
+        values[step, :2] - level - np.outer(family.units.centre[2] + family.units.spread[2] * grid, slopes)
+    )
     logs = family.weight * stats.multivariate_normal.logpdf(residuals[:, seen], cov=covariance[seen][:, seen])
     return special.logsumexp(logs + stats.norm.logpdf(grid)) + np.log(grid[1] - grid[0])
 
@@ -59,7 +71,10 @@ def autoregression(family, parameters, values, step):
     named = described(family, parameters)
     mean, covariance = moments(named, "intercept")
     for lag in (1, 2):
-        mean += np.array([[named[f"lag{lag}[{i}, {j}]"] for j in range(2)] for i in range(2)]) @ values[step - lag]
+        mean += (
+            np.array([[named[f"lag{lag}[{i}, {j}]"] for j in range(2)] for i in range(2)])
+            @ values[step - lag]
+        )
     return family.weight * normal(values[step], mean, covariance)
 
 
@@ -74,9 +89,19 @@ def student(family, parameters, values, step):
         return np.log((1 - share) * tails[0].pdf(row) + share * tails[1].pdf(row))
     logs = np.linspace(-45, 6, 4001)
     factors = np.exp(logs)
-    priors = stats.gamma.pdf(factors, family.df / 2, scale=2 / family.df), stats.gamma.pdf(factors, 0.5, scale=2 / widening)
-    densities = stats.multivariate_normal.logpdf(np.outer(np.sqrt(factors), row - mean), cov=scale) + seen.sum() * logs / 2
-    return np.log(integrate.trapezoid(np.exp(family.weight * densities + logs) * np.dot([1 - share, share], priors), logs))
+    priors = (
+        stats.gamma.pdf(factors, family.df / 2, scale=2 / family.df),
+        stats.gamma.pdf(factors, 0.5, scale=2 / widening),
+    )
+    densities = (
+        stats.multivariate_normal.logpdf(np.outer(np.sqrt(factors), row - mean), cov=scale)
+        + seen.sum() * logs / 2
+    )
+    return np.log(
+        integrate.trapezoid(
+            np.exp(family.weight * densities + logs) * np.dot([1 - share, share], priors), logs
+        )
+    )
 
 
 def mixture(family, parameters, values, step):
@@ -92,7 +117,11 @@ def poisson(family, parameters, values, step):
 
 def categorical(family, parameters, values, step, name="p[{}]"):
     symbol = values[step, -1]
-    return 0.0 if np.isnan(symbol) else family.weight * np.log(described(family, parameters)[name.format(int(symbol))])
+    return (
+        0.0
+        if np.isnan(symbol)
+        else family.weight * np.log(described(family, parameters)[name.format(int(symbol))])
+    )
 
 
 def independent(family, parameters, values, step):
@@ -165,7 +194,9 @@ def test_likelihood_is_that_of_the_described_distribution(name, weight, gaps):
     (family, _, parameters), values = fitted(name, gaps, weight), table(name, 0.2)[:24]
     found = family.log_likelihood(family.encode(as_sequences(values)), parameters)
     assert found.shape == (24, STATES) and found.flags.c_contiguous
-    expected = np.array([KINDS[name].density(family, parameters[-1:], values, step) for step in range(24)], float)
+    expected = np.array(
+        [KINDS[name].density(family, parameters[-1:], values, step) for step in range(24)], float
+    )
     checked = ~np.isnan(expected)
     assert checked.sum() >= 6
     np.testing.assert_allclose(found[checked, -1], expected[checked], atol=1e-6)
@@ -191,7 +222,10 @@ def test_a_row_needs_no_later_one_and_no_neighbour(name, weight):
 @settings(max_examples=5, deadline=None, derandomize=True)
 @given(st.integers(0, 2**STEPS - 1))
 def test_statistics_add(name, weight, bits):
-    (family, rows, _), chosen = fitted(name, 0.2, weight), np.array([bits >> i & 1 for i in range(STEPS)], bool)
+    (family, rows, _), chosen = (
+        fitted(name, 0.2, weight),
+        np.array([bits >> i & 1 for i in range(STEPS)], bool),
+    )
     whole = family.statistics(rows, PATH, STATES + 1)
     parts = [family.statistics(rows[own], PATH[own], STATES + 1) for own in (chosen, ~chosen)]
     summed = parts[0] + parts[1] + family.no_statistics(rows, STATES + 1)
@@ -205,7 +239,10 @@ def test_statistics_add(name, weight, bits):
 def test_marginal_is_the_mean_likelihood_under_the_prior(name, weight):
     """The prior is the family's own posterior given most rows, so that plain Monte Carlo is precise."""
     family, rows, _ = fitted(name, 0.0, weight)
-    early, new = family.statistics(rows[:-2], 0 * PATH[:-2], 1), family.statistics(rows[-2:], 0 * PATH[-2:], 1)
+    early, new = (
+        family.statistics(rows[:-2], 0 * PATH[:-2], 1),
+        family.statistics(rows[-2:], 0 * PATH[-2:], 1),
+    )
     draws = family.draw(early.repeat(20_000, axis=0), family.prior, np.random.default_rng(3))
     gain = family.log_marginal(early + new, family.prior) - family.log_marginal(early, family.prior)
     ratios = np.exp(family.log_likelihood(rows[-2:], draws).sum(axis=0) - gain)
@@ -227,7 +264,10 @@ def move(table, row, source, target):
 @every_weight
 def test_collapsed_table_gives_ratios_of_marginals(name, weight):
     """Up to a term of the row alone, which the direct sampler does not need."""
-    (family, rows, _), path = fitted(name, 0.2 if weight == 1 or "diagonal" in name else 0.0, weight), PATH.copy()
+    (family, rows, _), path = (
+        fitted(name, 0.2 if weight == 1 or "diagonal" in name else 0.0, weight),
+        PATH.copy(),
+    )
     table = family.collapse(family.statistics(rows, path, STATES + 1), family.prior)
     for step in range(2, STEPS, 3):
         others = np.arange(STEPS) != step
@@ -244,7 +284,10 @@ def test_collapsed_table_gives_ratios_of_marginals(name, weight):
 def test_simulated_values_follow_the_likelihood(name):
     """Under the truth f, the mean of g / (f + g) equals that of f / (f + g) under g, for any other density g."""
     (family, _, parameters), rng, steps = fitted(name, 0.0, 1.0), np.random.default_rng(4), 20_000
-    like, shares = as_sequences(np.resize(table(name, 0.0), (steps, len(family.columns))), lengths=[4] * (steps // 4)), []
+    like, shares = (
+        as_sequences(np.resize(table(name, 0.0), (steps, len(family.columns))), lengths=[4] * (steps // 4)),
+        [],
+    )
     for state in range(2):
         values = emit(family, np.full(steps, state, np.int32), parameters, like.values, like.offsets, rng)
         logs = family.log_likelihood(family.encode(replace(like, values=values)), parameters)[2::4]
@@ -270,6 +313,8 @@ def test_units_change_nothing_but_the_jacobian(name, weight, gaps):
 @every_weight
 def test_imputation_fills_the_gaps_and_nothing_else(name, weight):
     (family, _, parameters), values = fitted(name, 0.2, weight), table(name, 0.2)
-    one, other = (family.impute(as_sequences(values), PATH, parameters, np.random.default_rng(i)) for i in range(2))
+    one, other = (
+        family.impute(as_sequences(values), PATH, parameters, np.random.default_rng(i)) for i in range(2)
+    )
     assert np.isfinite(one).all() and (one != other).any()
     np.testing.assert_array_equal(one[~np.isnan(values)], values[~np.isnan(values)])

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from hdphmm import AutoRegressive, Gaussian, Independent, Mixture, ModelError, Poisson, StudentT
+from hdphmm.models.emissions.incomplete import IncompleteGaussian
 from hdphmm.models.emissions.units import Units
-from tests.exactness import Case, assert_exact, sample_paths
+from tests.exactness import Case, InexactError, assert_exact, sample_paths
 from tests.models.emissions.reference import Model, gram_prior, posterior
 
 N, DRAWS = np.nan, 1_000
@@ -79,3 +80,29 @@ def test_sampler_is_exact(name, weight, sampler):
             sample_paths(problem, 1)
     else:
         assert_exact(sample_paths(problem, DRAWS), exact, least_effective=100)
+
+
+@pytest.mark.parametrize("name", ["full", "mixture"])
+def test_split_merge_alone_is_exact_without_conjugacy(name):
+    problem, exact = prepare(name, 0.3, "beam", rate=3.0)
+    assert_exact(sample_paths(problem, 500, sweep=problem.sampler.update_rest), exact, least_effective=30)
+
+
+def test_cells_filled_in_once_are_caught(monkeypatch):
+    def filled(self, rows, parameters):
+        return self.complete.log_likelihood(self.narrowed(rows), parameters)
+
+    monkeypatch.setattr(IncompleteGaussian, "augment", lambda *_: None)
+    monkeypatch.setattr(IncompleteGaussian, "log_likelihood", filled)
+    problem, exact = prepare("full", 1.0, "beam")
+    with pytest.raises(InexactError):
+        assert_exact(sample_paths(problem, DRAWS), exact)
+
+
+@pytest.mark.parametrize("name", ["diagonal student", "diagonal mixture"])
+def test_a_path_step_that_forgets_the_weight_is_caught(name, monkeypatch):
+    problem, exact = prepare(name, 0.3, "beam")
+    kind, original = type(problem.family), type(problem.family).log_likelihood
+    monkeypatch.setattr(kind, "log_likelihood", lambda family, *given: original(family.weighted(1.0), *given))
+    with pytest.raises(InexactError):
+        assert_exact(sample_paths(problem, DRAWS), exact)
