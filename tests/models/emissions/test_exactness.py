@@ -85,7 +85,13 @@ def test_sampler_is_exact(name, weight, sampler):
 @pytest.mark.parametrize("name", ["full", "mixture"])
 def test_split_merge_alone_is_exact_without_conjugacy(name):
     problem, exact = prepare(name, 0.3, "beam", rate=3.0)
-    assert_exact(sample_paths(problem, 500, sweep=problem.sampler.update_rest), exact, least_effective=30)
+
+    def sweep(state, shard, rng):
+        if shard.family.latent:  # Only the path step would otherwise redraw these.
+            shard.family.augment(shard.rows, shard.path, state.parameters, rng)
+        return problem.sampler.update_rest(state._replace(statistics=shard.tally(state.n_states)[1]), shard, rng)
+
+    assert_exact(sample_paths(problem, 500, sweep=sweep), exact, least_effective=30)
 
 
 def test_cells_filled_in_once_are_caught(monkeypatch):
