@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints, Labels
-from hdphmm.compiled import implements
 from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import listing, positions
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions.categorical import Categorical
 from hdphmm.models.emissions.extension import columns_of
-from hdphmm.models.emissions.family import Emission, Family, Footprint, Statistics, log_predictive, shift_row
+from hdphmm.models.emissions.family import Emission, Family, Footprint, Statistics
 from hdphmm.models.emissions.gaussian import Gaussian
+from hdphmm.models.emissions.part_table import NoTable, PartTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -289,40 +289,3 @@ class IndependentFamily(Family):
                     name = name.replace("[", f"[{columns}, ", 1)
                 named[name] = values
         return named
-
-
-class PartTable(NamedTuple):
-    """One part's table, the columns of a row that it reads, and the table of the other parts."""
-
-    own: Any
-    start: int
-    stop: int
-    rest: Any
-
-
-class NoTable(NamedTuple):
-    """The table of no parts. Kernels cannot take an empty tuple."""
-
-    unused: int
-
-
-@implements(log_predictive, PartTable)
-def _log_predictive(table: PartTable, row: Floats, state: int, member: bool) -> float:
-    own = log_predictive(table.own, row[table.start : table.stop], state, member)
-    return own + log_predictive(table.rest, row, state, member)
-
-
-@implements(shift_row, PartTable)
-def _shift_row(table: PartTable, row: Floats, state: int, sign: float) -> None:
-    shift_row(table.own, row[table.start : table.stop], state, sign)
-    shift_row(table.rest, row, state, sign)
-
-
-@implements(log_predictive, NoTable)
-def _no_predictive(table: NoTable, row: Floats, state: int, member: bool) -> float:
-    return 0.0
-
-
-@implements(shift_row, NoTable)
-def _no_shift(table: NoTable, row: Floats, state: int, sign: float) -> None:
-    return None

@@ -89,7 +89,9 @@ def test_split_merge_alone_is_exact_without_conjugacy(name):
     def sweep(state, shard, rng):
         if shard.family.latent:  # Only the path step would otherwise redraw these.
             shard.family.augment(shard.rows, shard.path, state.parameters, rng)
-        return problem.sampler.update_rest(state._replace(statistics=shard.tally(state.n_states)[1]), shard, rng)
+        return problem.sampler.update_rest(
+            state._replace(statistics=shard.tally(state.n_states)[1]), shard, rng
+        )
 
     assert_exact(sample_paths(problem, 500, sweep=sweep), exact, least_effective=30)
 
