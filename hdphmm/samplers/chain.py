@@ -15,6 +15,7 @@ from hdphmm.samplers.state import State
 from hdphmm.samplers.sweep import log_joint
 
 _MOST_FIRST_STATES = 64
+_LONG_GAP = 16
 
 Map = Callable[..., Any]
 """How a shard runs its blocks: `map`, or a thread pool's."""
@@ -24,12 +25,39 @@ def start_chain(
     problem: Problem, init: Labels | None, search_to: float, seed: np.random.SeedSequence, blocks: Map
 ) -> Chain:
     """A chain at the path `init`, or else at one state, after a search that ends if it finds `search_to` states."""
-    shard, rng = problem.shard(), np.random.default_rng(seed)
+    searched = _for_search(problem) if search_to > 0 else problem
+    shard, rng = searched.shard(), np.random.default_rng(seed)
     shard.map = blocks
     state = problem.sampler.start(shard, _first_path(problem, init), rng)
     if search_to > 0:
         state = search(state, shard, problem.sampler, search_to, rng)
+    if searched is not problem:
+        path, shard = shard.path, problem.shard()
+        shard.path = path
+        problem.family.augment(shard.rows, path, state.parameters, rng)
+        state = state._replace(statistics=shard.tally(state.n_states)[1])
     return _at_rest(state, shard, rng, np.empty((0, len(TRACED))), ())
+
+
+def _for_search(problem: Problem) -> Problem:
+    """Where a column is missing for a long stretch, the problem with missing cells summed out, not drawn.
+
+    Two copies of a state could otherwise differ in their drawn values alone, and would never merge. Just
+    below a weight of 1, a family sums them out. That is slower, so scattered gaps do without it.
+    """
+    family, values = problem.family, problem.data.values
+    if not (family.latent and family.conjugate) or family.lags:
+        return problem
+    stretches = values[: len(values) // _LONG_GAP * _LONG_GAP].reshape(-1, _LONG_GAP, values.shape[1])
+    absent, summed = (
+        np.logical_and.reduce(np.isnan(stretches), axis=1),
+        problem.weighted(np.nextafter(family.weight, 0.0).item()),
+    )
+    return (
+        summed
+        if (absent.any(axis=1) & ~absent.all(axis=1)).any() and not summed.family.conjugate
+        else problem
+    )
 
 
 def advance_chain(
