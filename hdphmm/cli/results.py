@@ -104,7 +104,7 @@ def deliver(folder: Folder, findings: Findings, report: bool) -> int:
         writers[names.REPORT] = partial(_write_report, findings)
     jobs = {name: partial(folder.write, name, writer) for name, writer in writers.items()}
     failed = {}
-    for name, job in (jobs | {"the summary": lambda: say(_gist(findings, report))}).items():
+    for name, job in (jobs | {"the summary": lambda: say(_gist(findings))}).items():
         try:
             job()
         except Exception as error:
@@ -143,10 +143,10 @@ def _lines(paragraphs: list[str]) -> str:
     return "\n".join(display.wrap(as_flags(paragraph)) for paragraph in paragraphs)
 
 
-def _gist(findings: Findings, checked: bool) -> str:
+def _gist(findings: Findings) -> str:
     states = tables.readable_summary(findings.summary, intervals=False)
     verdict = findings.diagnosis.paragraphs()[: 1 if findings.diagnosis.ok else None]
-    if checked:
+    if "check" in vars(findings):  # The report made it.
         verdict += [findings.check.headline, *(f"- {line}" for line in findings.check.advice)]
     parts = [
         "\n" + _lines(display.overview(findings.post.run)),

@@ -60,7 +60,11 @@ class Steps:
                 table.iloc[slice(*data.offsets[i : i + 2])].set_axis(data.index(i))
                 for i in range(data.n_sequences)
             ]
-            table = pd.concat(parts, keys=data.names, names=["sequence"]) if parts[1:] else parts[0]
+            table = (
+                pd.concat(parts, keys=data.names, names=["sequence", data.index(0).name or "step"])
+                if parts[1:]
+                else parts[0]
+            )
         return table.rename_axis([f"{name} (input)" if name in table else name for name in table.index.names])
 
 
