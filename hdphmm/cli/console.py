@@ -22,7 +22,7 @@ EMISSIONS = {
 
 _KEYWORDS = (
     "chains|draws|warmup|thin|workers|sampler|split_merge|slice_cap|truncation|likelihood_weight|covariance|"
-    "scale|symbols|order|alpha|gamma|kappa|dwell"
+    "scale|symbols|order|alpha|gamma|kappa|dwell|device"
 )
 _PHRASES = (
     (r"\bresume\(draws=(\d+)\)", r"'hdphmm resume DIR --draws \1'"),

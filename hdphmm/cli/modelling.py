@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hdphmm.data import Sequences
 
 SAMPLING = (
-    *("sampler", "chains", "warmup", "draws", "thin", "seed", "workers"),
+    *("sampler", "chains", "warmup", "draws", "thin", "seed", "workers", "device"),
     *("split_merge", "truncation", "slice_cap"),
 )
 """The flags that are keywords of `HDPHMM.fit`."""
@@ -96,6 +96,7 @@ def add_modelling(parser: Any) -> None:
     add("--truncation", type=int, metavar="N", help="weak-limit: the number of states (default: 20)")
     add("--slice-cap", type=float, metavar="X", help="beam: the cap on its slices")
     add("--split-merge", type=float, metavar="X", help="split-merge proposals per sweep; 0 for none")
+    add("--device", metavar="NAME", help="a JAX device for the path step, such as gpu")
     add_workers(group)
 
 

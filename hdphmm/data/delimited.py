@@ -85,7 +85,9 @@ def _split(lines: list[str], delimiter: str) -> list[list[str]]:
 def _find_delimiter(lines: list[str], options: ReadOptions) -> str:
     """Return the separator that most lines hold. A tab also stands for none: a file of one column."""
     # Commas come last, since they also occur inside the numbers and dates of files that use the others.
-    for delimiter in "\t;|,":
+    # But one that cuts every line alike, the header too, goes before one that merely occurs in some text.
+    cuts = {delimiter: {len(row) for row in _split(lines, delimiter)} for delimiter in "\t;|,"}
+    for delimiter in sorted(cuts, key=lambda own: len(cuts[own]) > 1):
         widths = Counter(len(row) > 1 for row in _split(lines[len(lines) // 4 :], delimiter))
         if widths[True] >= max(widths[False], 1):
             return "\t" if delimiter == "," and _commas_are_in_numbers(lines, options) else delimiter

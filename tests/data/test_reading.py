@@ -302,3 +302,9 @@ def test_any_text_is_read_or_refused(read, rows, delimiter):
     except DataError:
         return
     assert 0 < len(data) <= len(rows) and np.isfinite(data.values).any(axis=0).all()
+
+
+@pytest.mark.parametrize("tags", ["wet;cold", "wet|cold"])
+def test_another_separator_inside_text_is_not_the_delimiter(read, tags):
+    data, _ = read("x,tags,y\n" + "".join(f"{value},{tags},{-value}\n" for value in NOISE))
+    assert_array_equal(data.values, np.outer(NOISE, [1, -1]))
