@@ -133,9 +133,7 @@ def test_one_outlier_changes_no_other_steps_label(outlier, emission):
     post = fit(values, emission)
     assert_sound(post)
     np.testing.assert_array_equal(post.states[others], TRUTH[others])
-    np.testing.assert_allclose(
-        post.summary().iloc[:2, 6], [0, 12], atol=0.3
-    )
+    np.testing.assert_allclose(post.summary()["mean"][:2], [0, 12], atol=0.3)
     clean = fit(LEVELS, emission)
     np.testing.assert_array_equal(clean.predict(values)[others], TRUTH[others])
     assert np.isfinite(clean.score(values))
@@ -250,7 +248,9 @@ def test_draws_depend_on_the_seed_alone():
 def test_a_loop_of_fits_compiles_nothing_and_keeps_nothing():
     def loop(lengths):
         for length in lengths:
-            fit(np.random.default_rng(5).normal(size=(length, 1 + length % 3)), chains=1, warmup=1, draws=2).summary()
+            fit(
+                np.random.default_rng(5).normal(size=(length, 1 + length % 3)), chains=1, warmup=1, draws=2
+            ).summary()
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

@@ -30,6 +30,7 @@ _PHRASES = (
     (r"\bdiagnose\(\)", "The verdict"),
     (r"\bcheck\(\)", "the predictive check"),
     (r"\bIndependent\(\)", "--emission COLUMN=FAMILY"),
+    (r"`(scale|dof|mean|symbols)`", r"--\1"),
     (r"\bsplit_merge=True", "--split-merge 1"),
     *((rf"\b{name}(?:\(\)|(?= for ))", f"--emission {flag}") for flag, name in EMISSIONS.items()),
 )

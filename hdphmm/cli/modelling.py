@@ -24,6 +24,7 @@ _SETTINGS = (
     *("mean", "mean_weight", "dof", "scale", "shape", "rate"),
 )
 _FIELDS = {"components": "truncation"}  # --truncation is the sampler's.
+_MOST_COUNT = 10_000  # Far below this, a Poisson is already a Gaussian.
 _PRIORS = {"gamma": "Gamma", "lognormal": "LogNormal"}
 
 
@@ -152,9 +153,8 @@ def build_model(arguments: argparse.Namespace, data: "Sequences") -> tuple["hdph
     named = (family if len(groups) == 1 else f"{family} for {listing(own)}" for own, family in groups)
     notes = [f"Emission: {'; '.join(named)}."]
     if not arguments.emission and (counts := _count_columns(data)):
-        notes.append(
-            f"If the whole numbers in {listing(counts)} are counts of events, try --emission poisson."
-        )
+        own = "poisson" if len(counts) == len(data.columns) else "COLUMN=poisson"
+        notes.append(f"If the whole numbers in {listing(counts)} are counts of events, try --emission {own}.")
     choices = given(arguments, "alpha", "gamma", "kappa", "dwell", "likelihood_weight")
     return hdphmm.HDPHMM(emission, **choices), notes
 
@@ -224,6 +224,10 @@ def _count_columns(data: "Sequences") -> list[Hashable]:
     for column, values in zip(data.columns, data.values[:10_000].T, strict=True):
         values = values[~np.isnan(values)]
         whole = column.symbols is None and len(values) > 1 and ((values % 1 == 0) & (values >= 0)).all()
-        if whole and values.max() < 1e9 and values.mean() < np.mean(np.diff(values) ** 2) < 6 * values.mean():
+        if (
+            whole
+            and values.max() < _MOST_COUNT
+            and values.mean() < np.mean(np.diff(values) ** 2) < 6 * values.mean()
+        ):
             found.append(column.name)
     return found

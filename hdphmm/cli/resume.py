@@ -30,7 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
     """Continue the chains, and write all results again."""
     source = saved_fit(arguments.fit, unfinished=True)
     out = arguments.out or source.parent
-    in_place = source.name in (FIT, CHECKPOINT) and out.resolve() == source.parent.resolve()
+    # A folder that merely holds a saved fit may have the user's own files under the results' names.
+    ours = source.name in (FIT, CHECKPOINT) and source.with_suffix(".json").exists()
+    in_place = ours and out.resolve() == source.parent.resolve()
     post = hdphmm.load(source)
     if arguments.out is None and not in_place:
         raise DataError(

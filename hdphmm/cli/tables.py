@@ -9,6 +9,7 @@ import pandas as pd
 
 from hdphmm.arrays import Floats, Labels
 from hdphmm.data import Sequences
+from hdphmm.data.limits import MAX_STEPS
 from hdphmm.data.sequences import show
 from hdphmm.posterior.display import count
 from hdphmm.samplers.memory import require_table
@@ -91,16 +92,19 @@ def readable_summary(summary: pd.DataFrame, intervals: bool) -> pd.DataFrame:
     for name in (name for name in summary if f"{name} low" in summary and f"{name} high" in summary):
         cells = []
         for median, low, high in summary[[name, f"{name} low", f"{name} high"]].to_numpy(float):
-            texts = [
-                f"{own:.1%}" if name == "occupancy" else number(own, high - low)
-                for own in (median, low, high)
-            ]
+            texts = [_quantity(name, own, high - low) for own in (median, low, high)]
             cells.append("{}\n{} to {}".format(*texts) if intervals else texts[0])
         table[name] = cells
     result = pd.DataFrame(table, summary.index)
     if "known as" in summary:
         result.insert(0, "known as", summary["known as"].map(show, na_action="ignore").fillna(""))
     return result.reset_index()
+
+
+def _quantity(name: str, value: float, spread: float) -> str:
+    if name == "dwell" and value > MAX_STEPS:  # The state was never seen to end.
+        return "no end"
+    return f"{value:.1%}" if name == "occupancy" else number(value, spread)
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:

@@ -138,7 +138,9 @@ def _draw_statistic(panel: Axes, observed: Floats, replicated: Floats, colour: s
         _, left, right = interval(replicated, 0.8, drawn=True)
         reach = 1.5 * (right - left) or np.inf
         near = replicated[(replicated >= min(left - reach, low)) & (replicated <= max(right + reach, high))]
-        panel.hist(near, 24, color=GREY)
+        # Values that differ only by rounding error leave no room for bins.
+        tied = np.ptp(near) <= 1e-12 * np.abs(near).max()
+        panel.hist(np.full_like(near, near[0]) if tied else near, 1 if tied else 24, color=GREY)
     panel.axvspan(low, high, color=colour, alpha=0.15, lw=0)
     panel.axvline(centre, color=colour)
     panel.spines["left"].set_visible(False)

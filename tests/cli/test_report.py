@@ -66,3 +66,9 @@ def test_a_section_that_fails_says_so_and_the_rest_is_kept(fit, river, monkeypat
     assert status == 0 and "2 regimes" in out and "lacks its section 'Predictive checks'" in err
     assert Page().text_of("h2") == HEADINGS
     assert "This could not be made. There is too little <data>." in Page().text_of("p")
+
+
+def test_two_rows_get_a_whole_report(fit):
+    Path("two.csv").write_text("x\n1.5\n2.7\n")
+    status, _, err = fit("two.csv", report=True)
+    assert status == 0 and "lacks" not in err and "no end" in Page().text_of("td")

@@ -71,15 +71,15 @@ def test_a_regression_is_forecast_from_its_future_covariates(hdphmm, fit, river)
 def test_a_fit_saved_from_python_serves_too(hdphmm, river, truth):
     flow = river["flow"].to_numpy()
     post = package.HDPHMM().fit([flow[:70], flow[70:]], chains=1, warmup=10, draws=10, seed=0, progress=False)
-    post.save("mine.nc")
-    hdphmm("resume", "mine.nc").assert_refused("--out")
-    assert hdphmm("resume", "mine.nc", "--out", "out", "--no-report").status == 0
+    post.save("fit.nc")
+    hdphmm("resume", "fit.nc").assert_refused("--out")
+    assert hdphmm("resume", "fit.nc", "--out", "out", "--no-report").status == 0
     table = pd.read_csv("out/states.csv")
     assert table["state"].tolist() == truth.tolist() and table.loc[70, ["sequence", "step"]].tolist() == [
         1,
         0,
     ]
-    assert hdphmm("apply", "mine.nc", "river.csv").status == 0
+    assert hdphmm("apply", "fit.nc", "river.csv").status == 0
     assert pd.read_csv("hdphmm-apply/states.csv")["state"].tolist() == truth.tolist()
 
 
