@@ -1,6 +1,6 @@
 """The command line on a large file: the CPU time of reading and writing against that of the fit, and memory.
 
-python benchmarks/files.py [--rows 1000000] [any flags of hdphmm fit]
+python -m benchmarks.files [--rows 1000000] [any flags of hdphmm fit]
 """
 
 import argparse
