@@ -24,6 +24,13 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2)
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    from tqdm import tqdm
+
+    with tqdm.external_write_mode(sys.stderr):  # Clears a progress bar from the line.
+        tell(f"hdphmm: warning: {cause(message)}")
+
+
 def build_parser() -> argparse.ArgumentParser:
     """The parser of all commands. Each sets `run`, a function of the arguments that may give an exit status."""
     parser = _Parser(
@@ -52,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", FitWarning)
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # One for every character.
-            warnings.showwarning = lambda message, *_, **__: tell(f"hdphmm: warning: {cause(message)}")
+            warnings.showwarning = _show_warning
             return arguments.run(arguments) or 0
     except KeyboardInterrupt:
         tell("hdphmm: interrupted.")

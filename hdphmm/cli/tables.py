@@ -61,11 +61,8 @@ class Steps:
                 table.iloc[slice(*data.offsets[i : i + 2])].set_axis(data.index(i))
                 for i in range(data.n_sequences)
             ]
-            table = (
-                pd.concat(parts, keys=data.names, names=["sequence", data.index(0).name or "step"])
-                if parts[1:]
-                else parts[0]
-            )
+            levels = ["sequence", data.index(0).name or "step"]
+            table = pd.concat(parts, keys=list(data.names)).rename_axis(levels) if parts[1:] else parts[0]
         return table.rename_axis([f"{name} (input)" if name in table else name for name in table.index.names])
 
 
@@ -101,7 +98,7 @@ def readable_summary(summary: pd.DataFrame, intervals: bool) -> pd.DataFrame:
     return result.reset_index()
 
 
-def _quantity(name: str, value: float, spread: float) -> str:
+def _quantity(name: object, value: float, spread: float) -> str:
     if name == "dwell" and value > MAX_STEPS:  # The state was never seen to end.
         return "no end"
     return f"{value:.1%}" if name == "occupancy" else number(value, spread)
