@@ -151,19 +151,18 @@ def allocate_in_turn(
     """
     family, count, key = shard.family, len(division.steps), draw_key(rng) if draw else -1
     seeds = (anchors[:, None] + np.arange(max(window, 4)) % window - window // 2).ravel()
-    rows = shard.rows.take(division.steps, axis=0)
-    seeded = family.statistics(
-        rows.take(seeds, axis=0, mode="clip"), np.arange(2, dtype=np.int32).repeat(len(seeds) // 2), 2
-    )
+    rows = shard.rows.take(division.steps.take(seeds, mode="clip"), axis=0)
+    seeded = family.statistics(rows, np.arange(2, dtype=np.int32).repeat(len(seeds) // 2), 2)
     division.fixed[anchors] = 0, 1
     log_probability, statistics, begin = 0.0, family.no_statistics(rows, 2), 0
     while begin < count:
         end = 3 * begin + max(2 * window, min(8, count // 2))
-        log_likelihood = family.log_likelihood(rows[begin:end], family.estimate(seeded + statistics, prior))
+        steps, sides = division.steps[begin:end], division.sides[begin:end]
+        log_likelihood = shard.log_likelihood_at(steps, family.estimate(seeded + statistics, prior))
         log_probability += _allocate_piece(
             division, shard.path, shard.first, begin, log_likelihood, division.counts, float(window), key
         )
-        statistics, begin = statistics + family.statistics(rows[begin:end], division.sides[begin:end], 2), end
+        statistics, begin = statistics + shard.statistics_at(steps, sides, 2), end
     return log_probability, statistics
 
 
@@ -171,7 +170,7 @@ def allocate_at_once(
     shard: Shard, division: Division, parameters: Floats, guide: Ints, rng: np.random.Generator | None
 ) -> float:
     """For warm-up: draw all the sides, or without `rng` score them, given two states' parameters and counts."""
-    rows, key = shard.rows.take(division.steps, axis=0), -1 if rng is None else draw_key(rng)
+    key = -1 if rng is None else draw_key(rng)
     division.counts[:] = 0
-    log_likelihood = shard.family.log_likelihood(rows, parameters)
+    log_likelihood = shard.log_likelihood_at(division.steps, parameters)
     return _allocate_piece(division, shard.path, shard.first, 0, log_likelihood, guide, 1.0, key)

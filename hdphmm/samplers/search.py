@@ -108,14 +108,11 @@ def _split(
     )
     window = 1 if brief else random_window(shard, division, rng)
     _, statistics = allocate_in_turn(shard, division, anchors, window, state.prior, True, rng)
-    rows, whole = (
-        shard.rows.take(division.steps, axis=0),
-        family.log_marginal(state.statistics[[one]], state.prior),
-    )
+    whole = family.log_marginal(state.statistics[[one]], state.prior)
     for _ in range(2):
         parameters = family.estimate(statistics, state.prior)
         log_proposal = allocate_at_once(shard, division, parameters, division.counts.copy(), rng)
-        statistics = family.statistics(rows, division.sides, 2)
+        statistics = shard.statistics_at(division.steps, division.sides, 2)
     pair = split_pair(state, division, sampler.prior.truncation, rng)
     gain = family.log_marginal(statistics, state.prior).sum() - whole[0] - log_proposal
     # Stickiness learned from the unsplit path may be what the split refutes, so loose urns get a try too.

@@ -2,8 +2,8 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
-from itertools import pairwise
+from functools import partial, reduce
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,12 @@ from hdphmm.samplers.state import State
 
 BLOCK = 4_096
 """Steps between cut points: few enough for messages to stay in cache, and more than most runs last."""
+
+SPAN = 16
+"""Blocks in a span. Sums run within spans and then over them, so none depends on where the spans are kept."""
+
+Job = Callable[[Floats, Labels], Any]
+"""A function of some rows and a label for each."""
 
 
 def constrain(log_likelihood: Floats, known: Labels | None) -> None:
@@ -58,10 +64,21 @@ class Shard:
 
         The steps at cut points keep their states, which makes the blocks between them independent.
         """
-        steps, states, padded = len(self), len(parameters), pad_states(parameters)
+        steps, states = len(self), len(parameters)
         cuts = range(rng.integers(self.block), steps, self.block) if steps > self.block else range(0)
+        sums = self.redraw_blocks([-1, *cuts, steps], parameters, transitions, cap, key)
+        if self.family.latent:
+            self.family.augment(self.rows, self.path, parameters, rng)
+            return self.tally(states)
+        return paths.count_transitions(self.path, self.first, states), reduce(operator.add, sums)
 
-        def redraw_block(ends: tuple[int, int]) -> Statistics | int:
+    def redraw_blocks(
+        self, cuts: list[int], parameters: Floats, transitions: Floats, cap: float, key: int
+    ) -> list[Statistics]:
+        """Redraw the steps between these. Gives each span's statistics, unless they await latent variables."""
+        states, padded = len(parameters), pad_states(parameters)
+
+        def redraw_block(ends: tuple[int, int]) -> Any:
             start, stop = ends[0] + 1, ends[1]
             if start < stop:
                 log_likelihood = self.log_likelihood(start, stop, padded)
@@ -70,11 +87,8 @@ class Shard:
                 return 0
             return self.family.statistics(self.rows[start : stop + 1], self.path[start : stop + 1], states)
 
-        statistics = reduce(operator.add, self.map(redraw_block, pairwise((-1, *cuts, steps))))
-        if self.family.latent:
-            self.family.augment(self.rows, self.path, parameters, rng)
-            return self.tally(states)
-        return paths.count_transitions(self.path, self.first, states), statistics
+        blocks = self.map(redraw_block, pairwise(cuts))
+        return [reduce(operator.add, islice(blocks, SPAN)) for _ in range(1, len(cuts), SPAN)]
 
     def log_likelihood(self, start: int, stop: int, parameters: Floats) -> Floats:
         """A block of log-likelihoods, in which a step of known state can have no other."""
@@ -85,7 +99,30 @@ class Shard:
     def tally(self, states: int) -> tuple[Ints, Statistics]:
         """The counts and statistics of the path as it is."""
         counts = paths.count_transitions(self.path, self.first, states)
-        return counts, self.family.statistics(self.rows, self.path, states)
+        return counts, self.statistics_at(None, self.path, states)
+
+    def statistics_at(self, steps: Ints | None, labels: Labels, states: int) -> Statistics:
+        """The statistics of some rising steps, or of all, under these labels."""
+        return reduce(operator.add, self.by_span(partial(_statistics, self.family, states), steps, labels))
+
+    def log_likelihood_at(self, steps: Ints, parameters: Floats) -> Floats:
+        """The log-likelihoods of some rising steps, (n, K), whether or not their states are known."""
+        job = partial(_log_likelihood, self.family, parameters)
+        return _joined(self.by_span(job, steps, self.path[: len(steps)]), len(steps))
+
+    def by_span(self, job: Job, steps: Ints | None, labels: Labels) -> Iterator[Any]:
+        """A job's results on some rising steps, or on all. If they are many, it gets one span's at a time."""
+        span = SPAN * self.block
+        if len(labels) <= span:
+            return iter([job(self.rows if steps is None else self.rows.take(steps, axis=0), labels)])
+        edges = np.arange(0, len(self) + span, span)
+        edges = edges if steps is None else np.unique(np.searchsorted(steps, edges))
+        parts = [slice(*ends) for ends in pairwise(edges.tolist())]
+        return self.visit(job, [(own if steps is None else steps[own], labels[own]) for own in parts])
+
+    def visit(self, job: Job, parts: list[tuple[slice | Ints, Labels]]) -> Iterator[Any]:
+        """A job's results on pairs of steps and labels, each within one span."""
+        return self.map(lambda part: job(rows_at(self.rows, part[0]), part[1]), parts)
 
     def drop_empty(self, state: State) -> State:
         """Forget the states that the path does not visit, keeping the others in order."""
@@ -102,8 +139,39 @@ class Shard:
 
     def fit_by_step(self, parameters: Floats) -> Floats:
         """Each step's log-likelihood in its own state."""
-        result, padded = np.empty(len(self)), pad_states(parameters)
-        for start in range(0, len(self), BLOCK):
-            block = self.family.log_likelihood(self.rows[start : start + BLOCK], padded)
-            result[start : start + BLOCK] = block[np.arange(len(block)), self.path[start : start + BLOCK]]
-        return result
+        job = partial(_own_log_likelihood, self.family, pad_states(parameters))
+        return _joined(self.by_span(job, None, self.path), len(self))
+
+
+def rows_at(rows: Floats, steps: slice | Ints) -> Floats:
+    """`rows[steps]`, by the quicker way for each kind of index."""
+    return rows[steps] if isinstance(steps, slice) else rows.take(steps, axis=0)
+
+
+def _joined(parts: Iterator[Floats], length: int) -> Floats:
+    """Arrays end to end, without holding them all beside the result."""
+    head = next(parts)
+    if len(head) == length:
+        return head
+    result, filled = np.empty((length, *head.shape[1:])), len(head)
+    result[:filled] = head
+    for part in parts:
+        result[filled : filled + len(part)] = part
+        filled += len(part)
+    return result
+
+
+def _statistics(family: Family, states: int, rows: Floats, labels: Labels) -> Statistics:
+    return family.statistics(rows, labels, states)
+
+
+def _log_likelihood(family: Family, parameters: Floats, rows: Floats, _: Labels) -> Floats:
+    return family.log_likelihood(rows, parameters)
+
+
+def _own_log_likelihood(family: Family, parameters: Floats, rows: Floats, labels: Labels) -> Floats:
+    result = np.empty(len(rows))
+    for start in range(0, len(rows), BLOCK):
+        block = family.log_likelihood(rows[start : start + BLOCK], parameters)
+        result[start : start + BLOCK] = block[np.arange(len(block)), labels[start : start + BLOCK]]
+    return result
