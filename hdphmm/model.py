@@ -11,13 +11,14 @@ import numpy as np
 from hdphmm.arrays import Seed
 from hdphmm.data import Sequences, as_sequences
 from hdphmm.data.limits import MAX_STEPS
+from hdphmm.data.remote import apply_to, read_sequences
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions import Emission, Gaussian
 from hdphmm.models.emissions.independent import default_emission
 from hdphmm.models.hyperpriors import Hyperprior
 from hdphmm.models.simulation import Simulation, decode, simulate_prior
 from hdphmm.models.transitions import TransitionPrior
-from hdphmm.options import as_labelling, require_count, require_device, seed_sequence
+from hdphmm.options import as_labelling, require_client, require_count, require_device, seed_sequence
 from hdphmm.posterior.convergence import screen
 from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.result import Posterior
@@ -103,6 +104,7 @@ class HDPHMM:
         slice_cap: float | None = None,
         workers: int | None = None,
         device: str | None = None,
+        client: Any = None,
         checkpoint: FilePath | None = None,
         lengths: Any = None,
         sequence: Hashable = None,
@@ -144,6 +146,9 @@ class HDPHMM:
         device : str, optional
             A JAX device for the path step, such as "gpu", "gpu:1" or "cpu". By default it runs in compiled
             kernels, which on a CPU are faster.
+        client : dask.distributed.Client, optional
+            A cluster to run on, with the same draws. `workers` then limits how many of its threads are used, and
+            `data`, or its sequences, may be delayed objects or futures for the workers to read: see docs/scale.md.
         checkpoint : path, optional
             A file that the fit keeps up to date. After a crash, the same call continues from it, and so does
             `hdphmm.load(path).resume()`. A file that holds anything else is refused.
@@ -153,20 +158,22 @@ class HDPHMM:
         require_count(1, chains=chains, draws=draws, thin=thin, workers=workers)
         require_count(0, warmup=warmup)
         require_device(device, sampler)
-        sequences = as_sequences(data, lengths=lengths, sequence=sequence, time=time, columns=columns)
+        require_client(client)
+        sequences = read_sequences(
+            data, client, lengths=lengths, sequence=sequence, time=time, columns=columns
+        )
         kernel = self._sampler(len(sequences), sampler, split_merge, truncation, slice_cap)
-        require_fit(sequences, self._emission(sequences), chains, draws, workers, kernel.prior.truncation)
+        emission, truncated = self._emission(sequences), kernel.prior.truncation
+        apply_to(sequences, lambda own: require_fit(own, emission, chains, draws, workers, truncated))
         start = None if init is None else as_labelling(init, sequences, "init", kernel.prior.truncation)[0]
         constraint = () if known is None else as_labelling(known, sequences, "known", kernel.prior.truncation)
         automatic = self.likelihood_weight == "auto"
-        family = (
-            self._emission(sequences)
-            .bind(sequences)
-            .weighted(1.0 if automatic else float(self.likelihood_weight))
+        family = apply_to(sequences, emission.bind).weighted(
+            1.0 if automatic else float(self.likelihood_weight)
         )
         problem = replace(Problem(sequences, family, kernel, *constraint), device=device)
         plan = Plan(problem, chains, warmup, draws, thin, seed_sequence(seed).entropy, start, automatic)
-        run, plan = carry_out(plan, None, checkpoint, workers, progress, any_seed=seed is None)
+        run, plan = carry_out(plan, None, checkpoint, workers, progress, seed is None, client)
         screen(run)
         return Posterior(run, plan)
 

@@ -33,6 +33,20 @@ def require_device(device: str | None, sampler: str) -> None:
     find_device(device)
 
 
+def require_client(client: Any) -> None:
+    """Refuse a `client` that is given but is not an open, synchronous client of Dask."""
+    if client is None:
+        return
+    if not any(
+        kind.__module__ == "distributed.client" and kind.__name__ == "Client" for kind in type(client).__mro__
+    ):
+        raise ModelError(
+            f"client must be a dask.distributed.Client, not {client!r}. pip install 'hdphmm[dask]' brings Dask."
+        )
+    if client.status != "running" or client.asynchronous:
+        raise ModelError("client is closed or asynchronous. Open another with dask.distributed.Client(...).")
+
+
 def seed_sequence(seed: Seed) -> np.random.SeedSequence:
     """The root of a fit's random streams."""
     if not isinstance(seed, np.random.Generator):

@@ -9,10 +9,17 @@ import numpy as np
 from hdphmm.arrays import Floats
 from hdphmm.compiled import inner, part
 
+_INCREMENT = 0x9E3779B97F4A7C15
+
 
 def draw_key(rng: np.random.Generator) -> int:
     """A key for `keyed_uniform`."""
     return int(rng.bit_generator.random_raw()) >> 1
+
+
+def advance_key(key: int, counter: int) -> int:
+    """The key whose stream is that of `key` from `counter` on. It is signed, to be of the same type in kernels."""
+    return (key + counter * _INCREMENT + 2**63) % 2**64 - 2**63
 
 
 @inner
@@ -21,7 +28,7 @@ def keyed_uniform(key: int, counter: int) -> float:
 
     Each step's uniforms depend on its position alone, so blocks can be drawn in any order and place.
     """
-    bits = np.uint64(key) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    bits = np.uint64(key) + np.uint64(counter) * np.uint64(_INCREMENT)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return (float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12))) + 0.5) * 2.0**-52

@@ -73,6 +73,6 @@ class LabelledDraws:
         )
         priors = np.array([self.draws[i].prior for i in chosen])
         decoder = Decoder(problem.family, models, priors.mean(axis=0), unseen + 1)
-        states = decoder.predict(problem.rows, problem.first, problem.known)
+        states = problem.apply(lambda own: decoder.predict(own.rows, own.first, own.known))
         numbers = order_of_appearance(states, unseen + 1, len(problem.known_names))
         return numbers, numbers.astype(np.int32)[states], decoder.renumbered(numbers)

@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hdphmm.arrays import Ints, Seed
+from hdphmm.data.remote import is_remote
 from hdphmm.models.simulation import Simulation
-from hdphmm.options import require_count
+from hdphmm.options import require_client, require_count
 from hdphmm.posterior import display, storage, tables
 from hdphmm.posterior.checks import Check, check
 from hdphmm.posterior.convergence import screen
@@ -45,6 +46,10 @@ class Posterior:
 
     run: Run
     plan: Plan | None = None
+
+    def __post_init__(self) -> None:
+        if is_remote(self.run.problem.data):  # So that states and summaries outlive the cluster.
+            _ = self.labelled.states
 
     def __repr__(self) -> str:
         return display.as_text(self.run)
@@ -294,6 +299,7 @@ class Posterior:
         *,
         checkpoint: FilePath | None = None,
         workers: int | None = None,
+        client: Any = None,
         progress: bool = True,
     ) -> "Posterior":
         """A new posterior with `draws` more draws per chain; by default, with those that the fit still lacks.
@@ -301,10 +307,11 @@ class Posterior:
         They are the draws that one uninterrupted fit would have made. The keywords are those of `HDPHMM.fit`.
         """
         require_count(1, draws=draws, workers=workers)
+        require_client(client)
         plan = self.plan or Plan.behind(self.run)
         if draws is not None:
             plan = replace(plan, draws=self.run.draws + draws)
-        run, plan = carry_out(plan, self.run, checkpoint, workers, progress)
+        run, plan = carry_out(plan, self.run, checkpoint, workers, progress, client=client)
         screen(run)
         return Posterior(run, plan)
 

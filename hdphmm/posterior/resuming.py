@@ -3,6 +3,7 @@
 import time
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ def carry_out(
     workers: int | None,
     progress: bool,
     any_seed: bool = False,
+    client: Any = None,
 ) -> tuple[Run, Plan]:
     """The run with the planned draws, or with fewer after Ctrl-C. With no `run`, it starts afresh.
 
@@ -43,7 +45,7 @@ def carry_out(
         run, plan = keeper.begin(run), keeper.plan
     hook = None if keeper is None else keeper.write_if_due
     sweeps = (run.unsettled if run.chains else plan.warmup) + (plan.draws - run.draws) * plan.thin
-    with Runner(run.problem, plan.chains, sweeps, workers, progress) as runner:
+    with _runner(client, run.problem, plan.chains, sweeps, workers, progress) as runner:
         if not run.chains:
             seed = np.random.SeedSequence(plan.entropy)
             run = runner.warm_up(
@@ -55,6 +57,14 @@ def carry_out(
     if keeper is not None:
         keeper.write_or_warn(run)
     return run, plan.without_rows()
+
+
+def _runner(client: Any, *arguments: Any) -> Runner:
+    if client is None:
+        return Runner(*arguments)
+    from hdphmm.samplers.cluster import ClusterRunner
+
+    return ClusterRunner(client, *arguments)
 
 
 def _require_functions(plan: Plan) -> None:

@@ -45,9 +45,10 @@ def _for_search(problem: Problem) -> Problem:
     Two copies of a state could otherwise differ in their drawn values alone, and would never merge. Just
     below a weight of 1, a family sums them out. That is slower, so scattered gaps do without it.
     """
-    family, values = problem.family, problem.data.values
+    family = problem.family
     if not (family.latent and family.conjugate) or family.lags:
         return problem
+    values = problem.data.values
     stretches = values[: len(values) // _LONG_GAP * _LONG_GAP].reshape(-1, _LONG_GAP, values.shape[1])
     absent, summed = (
         np.logical_and.reduce(np.isnan(stretches), axis=1),
@@ -81,7 +82,7 @@ def _first_path(problem: Problem, init: Labels | None) -> Labels:
     path = np.zeros(len(problem.data), np.int32) if init is None else init
     if init is None and problem.known is None:
         most = int(min(problem.sampler.prior.truncation, _MOST_FIRST_STATES))
-        path = np.minimum(problem.family.first_labels(problem.rows), most - 1)
+        path = np.minimum(problem.apply(lambda own: own.family.first_labels(own.rows)), most - 1)
     if problem.known is not None:
         given = problem.known >= 0
         # Each starting label becomes the known state that it overlaps most, if there is one.

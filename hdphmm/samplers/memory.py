@@ -11,7 +11,7 @@ from hdphmm.data import Sequences
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions.family import Emission
 from hdphmm.samplers.run import DRAW_BUDGET, TRACED
-from hdphmm.samplers.runner import usable_cores
+from hdphmm.samplers.runner import chains_at_once, usable_cores
 
 VARIABLE = "HDPHMM_MEMORY_GB"
 
@@ -73,13 +73,13 @@ def fit_bytes(
     """The most that a fit holds at once, roughly, by what it grows with."""
     row, state, latent = emission.footprint(data)
     threads, states = (
-        min(chains, workers or usable_cores()),
+        chains_at_once(len(data), chains, workers or usable_cores()),
         _STATES if math.isinf(truncation) else truncation,
     )
-    # A split copies the rows of its state, and every step has a few numbers besides.
-    rows, draw = 2 + threads + 2 * chains * latent, 8.0 * _STATES * (state + _STATES)
+    # Latent variables give each chain rows of its own, and every step has a few numbers besides.
+    rows, draw = 1 + (1 + threads + 2 * chains) * latent, 8.0 * _STATES * (state + _STATES)
     return {
-        "steps": 8.0 * len(data) * (rows * row + 6 * threads),
+        "steps": 8.0 * len(data) * (rows * row + 8 * threads),
         "states": 8.0 * threads * (2 * _CANDIDATES * state + 4 * states**2),
         "draws": 16.0 * chains * draws * len(TRACED)
         + min(chains * draws * draw, max(DRAW_BUDGET, chains * _LEAST_STORED * draw)),

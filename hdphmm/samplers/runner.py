@@ -20,12 +20,18 @@ from hdphmm.samplers.run import Chain, Problem, Run
 from hdphmm.samplers.weight import choose_weight
 
 _ROUND_SECONDS = 0.3
+_STEPS_AT_ONCE = 20_000_000  # A chain at work takes some tens of bytes a step, so long ones take turns.
 _LEAST_THREADED = 20_000  # With fewer numbers in the rows, threads would only queue for the interpreter.
 
 
 def usable_cores() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def chains_at_once(steps: int, chains: int, workers: int) -> int:
+    """How many chains run side by side."""
+    return min(chains, workers, max(2, _STEPS_AT_ONCE // steps))
 
 
 class Runner:
@@ -39,8 +45,9 @@ class Runner:
     ) -> None:
         if workers is None:
             workers = usable_cores() if problem.rows.size >= _LEAST_THREADED else 1
-        self._chains = ThreadPoolExecutor(min(workers, chains)) if min(workers, chains) > 1 else None
-        self._blocks = ThreadPoolExecutor(workers) if workers >= 2 * chains else None
+        at_once = chains_at_once(len(problem.data), chains, workers)
+        self._chains = ThreadPoolExecutor(at_once) if at_once > 1 else None
+        self._blocks = ThreadPoolExecutor(workers) if workers >= 2 * at_once else None
         self._stop = threading.Event()
         self._bar = tqdm(total=sweeps, unit="sweep", disable=not progress, leave=False, delay=0.5)
 
@@ -69,15 +76,15 @@ class Runner:
         started: tuple[Chain, ...] = ()
         self._bar.set_description("searching", refresh=False)
         if automatic and warmup > 0:
-            weight, pilot = choose_weight(problem, seeds[0], self._map_blocks)
+            weight, pilot = self.call(choose_weight, problem, seeds[0])
             if weight < 1 and problem.sampler.name == "weak-limit":
                 # States that the truncation leaves out would pass for correlated noise, and hide that it binds.
-                weight, pilot = choose_weight(_untruncated(problem), seeds[0], self._map_blocks)[0], None
+                weight, pilot = self.call(choose_weight, _untruncated(problem), seeds[0])[0], None
             problem = problem.weighted(weight)
             if pilot is not None and init is None:
                 seeds, started = seeds[1:], (pilot,)
         search_to = np.inf if init is None and warmup > 0 else 0
-        started += self._each(lambda own: start_chain(problem, init, search_to, own, self._map_blocks), seeds)
+        started += self._each(lambda own: self.call(start_chain, problem, init, search_to, own), seeds)
         return self.settle(Run(problem, started, unsettled=warmup), after_round)
 
     def settle(self, run: Run, after_round: Callable[[Run], None] | None = None) -> Run:
@@ -106,6 +113,18 @@ class Runner:
             _warn_of_truncation(run)
         return run
 
+    def call(self, job: Callable[..., Any], problem: Problem, *arguments: Any) -> Any:
+        """Do one chain's job, whose last argument is how to run blocks. A cluster does it elsewhere."""
+        return job(problem, *arguments, self._map_blocks)
+
+    def advance(self, problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None) -> Chain:
+        """`advance_chain`, wherever jobs are done."""
+        return self.call(advance_chain, problem, chain, draws, thin, stride)
+
+    def round_seconds(self, run: Run) -> float:
+        """How long a round should take."""
+        return _ROUND_SECONDS
+
     def _rounds(self, run: Run, draws: int, keep: bool) -> Iterator[Run]:
         size = 1
         while draws > 0:
@@ -114,11 +133,12 @@ class Runner:
             self._bar.update(size * run.thin)
             yield run
             draws -= size
-            size = max(2, min(8 * size, int(size * _ROUND_SECONDS / (time.perf_counter() - began + 1e-6))))
+            share = self.round_seconds(run) / (time.perf_counter() - began + 1e-6)
+            size = max(2, min(8 * size, int(size * share)))
 
     def _round(self, run: Run, draws: int, keep: bool) -> Run:
-        settings = (draws, run.thin, run.stride if keep else None, self._map_blocks)
-        chains = self._each(lambda chain: advance_chain(run.problem, chain, *settings), run.chains)
+        settings = (draws, run.thin, run.stride if keep else None)
+        chains = self._each(lambda chain: self.advance(run.problem, chain, *settings), run.chains)
         return replace(run, chains=chains, unsettled=0 if keep else run.unsettled - draws).within_budget()
 
     def _each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> tuple[Any, ...]:

@@ -114,7 +114,7 @@ class Shard:
         """A job's results on some rising steps, or on all. If they are many, it gets one span's at a time."""
         span = SPAN * self.block
         if len(labels) <= span:
-            return iter([job(self.rows if steps is None else self.rows.take(steps, axis=0), labels)])
+            return iter([job(rows_at(self.rows, slice(None) if steps is None else steps), labels)])
         edges = np.arange(0, len(self) + span, span)
         edges = edges if steps is None else np.unique(np.searchsorted(steps, edges))
         parts = [slice(*ends) for ends in pairwise(edges.tolist())]

@@ -1,0 +1,293 @@
+"""Fits on a real cluster of worker processes on loopback, against local fits."""
+
+import os
+import pickle
+import signal
+import sys
+import time
+from functools import partial
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, get_worker
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numba.extending import is_jitted
+
+import hdphmm
+from hdphmm import HDPHMM, AutoRegressive, DataError, Gaussian, ModelError, StudentT
+from hdphmm.data import as_sequences
+from hdphmm.data.remote import is_remote
+from hdphmm.samplers import run as run_module
+from hdphmm.samplers.cluster import residents, runner, spread
+from hdphmm.samplers.cluster.residents import Residents, sent, thread_addresses
+from hdphmm.samplers.messages import pad_transitions
+from hdphmm.samplers.run import Problem
+from hdphmm.samplers.runner import Runner
+from hdphmm.variates import advance_key
+
+pytestmark = pytest.mark.filterwarnings("ignore::hdphmm.FitWarning")
+
+QUICK = {"warmup": 3, "draws": 6, "seed": 3, "progress": False}
+
+
+def series(steps, seed=0, dwell=40):
+    rng = np.random.default_rng(seed)
+    means = rng.choice([-4.0, 0.0, 4.0], steps // dwell + 1).repeat(dwell)[:steps]
+    return rng.normal(means[:, None], 1.0, (steps, 2))
+
+
+def assert_same_draws(post, expected):
+    np.testing.assert_equal(
+        [(own.trace, own.stored, own.runs, own.rows, own.generator) for own in post.run.chains],
+        [(own.trace, own.stored, own.runs, own.rows, own.generator) for own in expected.run.chains],
+    )
+    assert post.likelihood_weight == expected.likelihood_weight
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, **settings) as cluster,
+        Client(cluster, set_as_default=False) as own,
+    ):
+        yield own
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The functions that have been sent to workers."""
+    seen, call = [], Residents.call
+
+    def record(self, calls):
+        seen.extend(function for _, function in calls)
+        return call(self, calls)
+
+    monkeypatch.setattr(Residents, "call", record)
+    return seen
+
+
+@pytest.fixture
+def spreading(monkeypatch, calls):
+    """Spreads short data, and checks that it did."""
+    monkeypatch.setattr(runner, "LEAST_SPREAD", 0)
+    yield
+    assert any(function.func is spread._redraw for function in calls)
+
+
+@pytest.fixture
+def short_blocks(monkeypatch):
+    """Spans of 256 steps."""
+    monkeypatch.setattr(hdphmm.model, "Problem", partial(Problem, block=16))
+
+
+@pytest.mark.parametrize(
+    ("emission", "sampler"), [(Gaussian(), "beam"), (Gaussian(), "direct"), (StudentT(), "weak-limit")]
+)
+def test_whole_chains_give_the_local_draws(client, monkeypatch, emission, sampler):
+    monkeypatch.setattr(runner, "LEAST_SPREAD", 0 if sampler != "beam" else 10**6)  # These two cannot spread.
+    fit = partial(HDPHMM(emission).fit, series(400), sampler, chains=2, **QUICK)
+    assert_same_draws(fit(client=client), fit())
+
+
+def test_workers_follow_what_warm_up_changes(client):
+    data = series(600)
+    fit = partial(
+        HDPHMM().fit, data[2:] + data[1:-1] + data[:-2], "weak-limit", truncation=2, chains=3, **QUICK
+    )
+    post = fit(client=client)
+    assert post.likelihood_weight < 1
+    assert_same_draws(post, fit())
+
+
+def test_data_go_once_to_each_worker_and_draws_never_go_back(client, monkeypatch, calls):
+    scattered, scatter = [], client.scatter
+    monkeypatch.setattr(
+        client, "scatter", lambda *a, **k: scattered.append(k["workers"][0]) or scatter(*a, **k)
+    )
+    monkeypatch.setattr(run_module, "DRAW_BUDGET", 60_000)
+    monkeypatch.setattr(runner, "_ROUND_SECONDS", 0.0)
+    data = series(3_000)
+    fit = partial(HDPHMM().fit, data, chains=5, **QUICK | {"draws": 25})
+    post = fit(client=client)
+    assert sorted(scattered) == sorted(client.nthreads())
+    assert max(len(pickle.dumps(function)) for function in calls) < data.nbytes / 8
+    assert post.run.stride > 1
+    assert_same_draws(post, fit())
+
+
+def test_resume_and_checkpoints_move_between_here_and_a_cluster(client, tmp_path):
+    fit = partial(HDPHMM().fit, series(400), chains=2, thin=2, **QUICK)
+    fit(draws=2, client=client, checkpoint=tmp_path / "fit.nc")
+    fit(draws=3, checkpoint=tmp_path / "fit.nc")
+    assert_same_draws(hdphmm.load(tmp_path / "fit.nc").resume(3, client=client, progress=False), fit())
+
+
+@given(
+    lengths=st.lists(st.integers(1, 150), min_size=1, max_size=4),
+    block=st.integers(1, 5),
+    threads=st.integers(1, 4),
+    cap=st.sampled_from([0.0, 0.05]),
+)
+@settings(max_examples=25, deadline=None, derandomize=True)
+def test_a_spread_path_step_is_the_local_one(client, lengths, block, threads, cap):
+    assert_same_path_step(client, lengths, block, threads, cap)
+
+
+@pytest.mark.parametrize("steps", [31, 32, 33, 34, 63, 64, 65])
+def test_data_may_end_near_the_edge_of_a_span(client, steps):
+    assert_same_path_step(client, [steps], 2, 4, 0.05)
+
+
+def test_the_comparison_notices_uniforms_that_are_out_of_step(client, monkeypatch):
+    redraw = spread._redraw
+    monkeypatch.setattr(
+        spread,
+        "_redraw",
+        lambda *given: redraw(*given[:3], advance_key(given[3], 2 * given[-1].origin), *given[4:]),
+    )
+    with pytest.raises(AssertionError):
+        assert_same_path_step(client, [200], 2, 2, 0.05)
+
+
+def assert_same_path_step(client, lengths, block, threads, cap):
+    steps, rng = sum(lengths), np.random.default_rng(0)
+    data = as_sequences(rng.normal(size=(steps, 2)), lengths=lengths)
+    family, known = Gaussian(scale=1.0).bind(data), np.where(rng.random(steps) < 0.1, 0, -1).astype(np.int32)
+    problem = Problem(data, family, None, known, block=block)
+    chains = spread.SpreadChains(client, problem, thread_addresses(client)[:threads], map)
+    transitions, results = pad_transitions(np.full((4, 3), 1 / 3)), []
+    parameters = family.draw(family.no_statistics(problem.rows, 3), family.prior, rng)
+    for shard in (problem.shard(), spread.SpreadShard(problem, chains)):
+        sums = [shard.redraw(parameters, transitions, cap, key, np.random.default_rng(key)) for key in (1, 2)]
+        results.append((sums, shard.path))
+    chains.residents.close()
+    np.testing.assert_equal(*results)
+
+
+@pytest.mark.usefixtures("spreading", "short_blocks")
+@pytest.mark.parametrize(("emission", "chains", "workers"), [(Gaussian(), 1, 3), (AutoRegressive(), 2, None)])
+def test_spread_chains_give_the_local_draws(client, emission, chains, workers):
+    data = series(1_100)
+    if chains == 1:  # Smooth noise lowers the weight.
+        data = (data[2:] + data[1:-1] + data[:-2]) / 3
+    fit = partial(HDPHMM(emission).fit, data, chains=chains, **QUICK)
+    post = fit(client=client, workers=workers)
+    assert (post.likelihood_weight < 1) == (chains == 1)
+    assert_same_draws(post, fit())
+
+
+def assert_workers_read(client, chains):
+    fit = partial(HDPHMM().fit, chains=chains, **QUICK)
+    table = partial(pd.DataFrame, index=pd.date_range("2020", periods=300), columns=["x", "y"])
+    one, other = series(300, 1), series(300, 2)
+    post = fit({"a": dask.delayed(table)(one), "b": client.submit(table, other)}, client=client)
+    expected = fit({"a": table(one), "b": table(other)})
+    assert_same_draws(post, expected)
+    pd.testing.assert_series_equal(post.states["b"], expected.states["b"])
+    pd.testing.assert_frame_equal(post.summary(), expected.summary())
+    pd.testing.assert_frame_equal(post.segments(), expected.segments())
+    assert is_remote(post.resume(2, client=client, progress=False).run.problem.data)
+    return post, expected
+
+
+def test_workers_read_the_data_for_whole_chains(client, tmp_path):
+    post, expected = assert_workers_read(client, 3)
+    post.save(tmp_path / "fit.nc")
+    assert_same_draws(hdphmm.load(tmp_path / "fit.nc"), expected)
+    pd.testing.assert_frame_equal(post.probabilities["a"], expected.probabilities["a"])
+
+
+@pytest.mark.usefixtures("spreading", "short_blocks")
+def test_workers_read_the_data_for_a_spread_chain(client, calls):
+    assert_workers_read(client, 1)
+    assert any(function.func is spread._visit for function in calls)
+
+
+def test_arrays_that_travelled_need_no_kernels_of_their_own(client):
+    def signatures():
+        modules = [module for name, module in list(sys.modules.items()) if name.startswith("hdphmm.")]
+        return [str(own.signatures) for module in modules for own in vars(module).values() if is_jitted(own)]
+
+    HDPHMM().fit(series(20_000), chains=2, workers=2, client=client, **QUICK)
+    found = "".join(text for own in client.run(signatures).values() for text in own)
+    assert "'C', False, aligned=True" in found
+    assert "'C', True" not in found and "aligned=False" not in found  # The flag after the order is read-only.
+
+
+def test_states_outlive_the_client_and_the_rest_says_why_not(client):
+    with Client(client.scheduler.address, set_as_default=False) as brief:
+        post = HDPHMM().fit(dask.delayed(series(200)), chains=1, client=brief, **QUICK)
+    assert len(post.states) == 200 and len(post.summary()) > 1 and "200" in repr(post)
+    with pytest.raises(DataError, match="now closed"):
+        post.probabilities  # noqa: B018
+    with pytest.raises(ModelError, match="closed"):
+        HDPHMM().fit(series(200), client=brief)
+
+
+def test_bad_input_is_refused_with_its_cause(client):
+    with pytest.raises(ModelError, match=r"distributed\.Client"):
+        HDPHMM().fit(series(50), client="a scheduler")
+    with pytest.raises(DataError, match="Pass client="):
+        HDPHMM().fit([dask.delayed(series)(50)])
+    with pytest.raises(DataError, match="infinite value at sequence 1, row 1"):
+        HDPHMM().fit([dask.delayed(np.array)(own) for own in ([0.0, 1.0], [2.0, np.inf])], client=client)
+
+
+def test_a_call_that_is_always_lost_ends_in_an_error(client, monkeypatch):
+    def cancelled(client, address):
+        future = sent(0)(client, address)
+        client.cancel(future)
+        return future
+
+    monkeypatch.setattr(residents, "_ATTEMPTS", 2)
+    with pytest.raises(ModelError, match="lost the same step"):
+        Residents(client, [cancelled], thread_addresses(client)).call([(0, abs)])
+
+
+def test_ctrl_c_gives_the_draws_so_far_and_frees_the_workers(client, monkeypatch):
+    advance, fit = Runner.advance, partial(HDPHMM().fit, series(400), chains=2, **QUICK)
+
+    def interrupt(self, problem, chain, draws, thin, stride):
+        if stride and draws > 1:
+            raise KeyboardInterrupt
+        return advance(self, problem, chain, draws, thin, stride)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Runner, "advance", interrupt)
+        post = fit(client=client)
+    assert post.run.draws == 1
+    for _ in range(600):  # The scheduler frees them in its own time.
+        if not (held := [key for key, holders in client.who_has().items() if "Home" in key and holders]):
+            break
+        time.sleep(0.05)
+    assert not held
+    assert_same_draws(post.resume(progress=False), fit())
+
+
+@pytest.mark.usefixtures("short_blocks")
+@pytest.mark.parametrize(("spreads", "read"), [(False, False), (True, False), (True, True)])
+def test_a_killed_worker_changes_no_draw(client, monkeypatch, spreads, read):
+    monkeypatch.setattr(runner, "LEAST_SPREAD", 0 if spreads else 10**6)
+    client.wait_for_workers(2, timeout=60)
+    before, call, count = set(client.nthreads()), Residents.call, iter(range(10**6))
+
+    def die_on(addresses, function, value):
+        if get_worker().address in addresses:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return function(value)
+
+    def kill_in_mid_call(self, calls):
+        if calls and next(count) == 4:
+            (number, function), holders = calls[0], client.who_has(list(self._futures.values()))
+            calls = [(number, partial(die_on, holders[self._futures[number].key], function)), *calls[1:]]
+        return call(self, calls)
+
+    monkeypatch.setattr(Residents, "call", kill_in_mid_call)
+    fit = partial(HDPHMM(likelihood_weight=1.0).fit, chains=2 - read, init=np.arange(900) // 300, **QUICK)
+    post = fit(dask.delayed(series(900)) if read else series(900), client=client)
+    assert before - set(client.nthreads())
+    assert_same_draws(post, fit(series(900)))
