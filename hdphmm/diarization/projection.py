@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from hdphmm.arrays import Floats
 
 _TRIMMINGS = 4
-_INTONATION = 3.0
+_INTONATION, _LEAST_INTONATION = 3.0, 0.15
 _USUAL_COMPONENTS, _MOST_COMPONENTS = 8, 32
 
 
@@ -25,7 +25,7 @@ def project_voices(features: Floats) -> Floats:
     sizes = np.abs(changes[:, -1])
     usual = changes[sizes <= np.quantile(sizes, 0.8)]
     slopes = linalg.lstsq(usual[:, -1:], usual)[0]
-    within += (_INTONATION * _deviation(sizes)) ** 2 * slopes.T @ slopes
+    within += max(_INTONATION * _deviation(sizes), _LEAST_INTONATION) ** 2 * slopes.T @ slopes
     return np.asarray(centred @ _directions(centred, within)[1])
 
 

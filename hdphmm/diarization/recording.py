@@ -36,7 +36,7 @@ class Recording:
     spans : (n, 2) the time that each step describes.
     points : (n, d), of unit variance within a speaker. None if there are too few to tell voices apart.
     least_run : a speaker has a run of at least this many steps.
-    same_voice : states are one speaker if their means are within this squared distance.
+    yardsticks : the steps in other units. States are one speaker if their means are within 1 in any of them.
     """
 
     duration: float
@@ -46,7 +46,7 @@ class Recording:
     points: Floats | None
     model: HDPHMM
     least_run: int
-    same_voice: float
+    yardsticks: tuple[Floats, ...]
     notes: tuple[str, ...]
 
 
@@ -75,8 +75,11 @@ def from_sound(blocks: Iterable[Samples], speech: Floats | None, place: str) -> 
     emission = Mixture(
         6, concentration=3.0, covariance="diagonal", mean=0.0, mean_weight=2.0, dof=1e5, scale=1e5
     )
-    model = _model(emission, _VOICE_STEP_SECONDS, len(spans), weight=0.6, evidence=9.0)
-    return Recording(duration, speech, pause, spans, points, model, 5, 4.0, ())
+    model = _model(emission, _VOICE_STEP_SECONDS, len(spans), weight=0.6, evidence=12.0)
+    # However steady a voice is, a spectrum within about 1 dB and a pitch within a few semitones are still its own.
+    drifts = np.append(np.full(features.shape[1] - 1, 1.25), 0.25)
+    yardsticks = () if points is None else (points / 2, features / drifts)
+    return Recording(duration, speech, pause, spans, points, model, 5, yardsticks, ())
 
 
 def from_embeddings(embeddings: Embeddings, speech: Floats | None) -> Recording:
@@ -108,7 +111,8 @@ def from_embeddings(embeddings: Embeddings, speech: Floats | None) -> Recording:
     # Windows that straddle a change blend two voices, and there are at most `lag` of them in a row.
     least_run = max(int(np.ceil(1 / step)), lag + (lag > 1))
     duration = max(duration, speech.max(initial=0.0))
-    return Recording(duration, speech, 0.0, windows, points, model, least_run, 12.0, tuple(notes))
+    yardsticks = () if points is None else (points / 3.5,)
+    return Recording(duration, speech, 0.0, windows, points, model, least_run, yardsticks, tuple(notes))
 
 
 def _model(emission: Emission, step: float, steps: int, weight: float, evidence: float) -> HDPHMM:

@@ -99,16 +99,23 @@ def group_states(path: Ints, recording: Recording, most: int | None) -> Ints:
     path = np.where(kept, path, lasting[cdist(points, _means(points[kept], path[kept])).argmin(axis=1)])
     while True:
         path = np.unique(path, return_inverse=True)[1]
-        sizes, means = np.bincount(path), _means(points, path)
-        distances = cdist(means, means, "sqeuclidean") + np.diag(np.full(len(sizes), np.inf))
+        sizes = np.bincount(path)
         noise = 1 / sizes + 1 / sizes[:, None]
-        costs = distances - points.shape[1] * noise
-        if costs.min() >= recording.same_voice:
+        separations = [_separations(scaled, path, noise) for scaled in recording.yardsticks]
+        costs = np.min(separations, axis=0)
+        if costs.min() >= 1:
             if most is None or len(sizes) <= most:
                 return path
-            costs = distances / noise
+            costs = separations[0] / noise
         one, other = np.unravel_index(costs.argmin(), costs.shape)
         path = np.where(path == one, other, path)
+
+
+def _separations(points: Floats, path: Ints, noise: Floats) -> Floats:
+    """The squared distances between states' means, less what chance alone adds. The diagonal is infinite."""
+    means = _means(points, path)
+    distances = cdist(means, means, "sqeuclidean") - noise * ((points - means[path]) ** 2).sum(axis=1).mean()
+    return np.asarray(distances + np.diag(np.full(len(means), np.inf)))
 
 
 def _means(points: Floats, labels: Ints) -> Floats:

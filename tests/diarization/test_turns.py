@@ -44,9 +44,8 @@ def test_a_change_falls_in_the_pause_and_a_turn_bridges_its_own():
 
 def test_states_become_speakers():
     sizes = [50, 50, 2, 50, 50]
-    recording = SimpleNamespace(
-        points=np.repeat([0, 1, 7.0, 10, 30], sizes)[:, None], least_run=5, same_voice=4
-    )
+    points = np.repeat([0, 1, 7.0, 10, 30], sizes)[:, None]
+    recording = SimpleNamespace(points=points, least_run=5, yardsticks=(points / 2,))
     path = np.repeat(np.arange(5), sizes)
     np.testing.assert_array_equal(group_states(path, recording, None), np.repeat([0, 0, 1, 1, 2], sizes))
     np.testing.assert_array_equal(group_states(path, recording, 2), np.repeat([0, 0, 0, 0, 1], sizes))
