@@ -22,13 +22,13 @@ from hdphmm.urns.rules import log_transition_probability
 from hdphmm.variates import draw_key
 
 _ROUNDS = 30
-_PATIENCE = 2
 _MOST_SPLITS = 48
 
 
 def search(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.random.Generator) -> State:
     """Add states and merge them again, until that stops raising their number or it reaches `limit`."""
-    most, idle = 0, 0
+    # A short series can afford more idle rounds, and each may still swap a poor state for a better one.
+    most, idle, patience = 0, 0, min(max(40_000 // len(shard), 2), 6)
     for _ in range(_ROUNDS):
         room = int(min(sampler.prior.truncation, MOST_STATES // 4)) - state.n_states
         if room > 0:
@@ -41,7 +41,7 @@ def search(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.r
                 state = _split(state, shard, one, attempt % 2 == 1, sampler, rng)
         state = _settle(state, shard, sampler, rng)
         most, idle = max(most, state.n_states), 0 if state.n_states > 1.02 * most else idle + 1
-        if idle == _PATIENCE or state.n_states >= limit:
+        if idle == patience or state.n_states >= limit:
             break
     return sampler.update_rest(state, shard, rng)
 

@@ -221,7 +221,7 @@ def _try_merge(state: State, shard: Shard, truncation: float, rng: np.random.Gen
 
 def default_rate(steps: int) -> float:
     """Proposals per sweep. Long series need more, as sweeps cannot change their state count, and can afford them."""
-    return min(max(steps / 10_000, 0.5), 10.0)
+    return min(max(steps / 10_000, 1.0), 10.0)
 
 
 def split_merge(

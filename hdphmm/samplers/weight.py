@@ -73,9 +73,9 @@ def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -
 
 def _judge(problem: Problem, chain: Chain, blocks: Map) -> Verdict:
     """The median verdict of a few draws. One is enough for a long series."""
-    verdicts = []
+    verdicts, sweeps = [], min(max(20_000 // len(problem.data), 8), 40)
     for look in range(min(50_000 // len(problem.data), 4) // 2 * 2 + 1):
-        chain = advance_chain(problem, chain, 8 * (look > 0), 1, None, blocks)
+        chain = advance_chain(problem, chain, sweeps * (look > 0), 1, None, blocks)
         verdicts.append(residual_verdict(chain.state, resume_chain(problem, chain, blocks)[0]))
     return Verdict(*np.median(verdicts, axis=0).tolist())
 

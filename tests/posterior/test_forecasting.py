@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest, chisquare, kstest, norm
 
-from benchmarks.coverage import covered
+from benchmarks.forecast_coverage import covered
 from hdphmm import HDPHMM, AutoRegressive, Categorical, DataError, Gaussian, ModelError, Poisson, Posterior
 from hdphmm.posterior.replicates import replicated_values
 from hdphmm.posterior.walks import Walker
@@ -89,7 +89,7 @@ def test_noise_has_no_likelihood_weight():
 
 
 def test_intervals_cover_as_often_as_they_say():
-    """benchmarks/coverage.py has the run of 500 series."""
+    """benchmarks/forecast_coverage.py has the run of 500 series."""
     hits = covered("Gaussian", 40, level=0.7)[:, 0].sum()
     assert binomtest(hits, 40, 0.7).pvalue > 0.01
     assert binomtest(hits, 40, 0.95).pvalue < 0.01 and binomtest(hits, 40, 0.35).pvalue < 0.01

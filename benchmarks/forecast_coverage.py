@@ -1,6 +1,6 @@
 """How often 90% forecast intervals hold the value that follows, over simulated series.
 
-Usage: python -m benchmarks.coverage [SERIES]
+Usage: python -m benchmarks.forecast_coverage [SERIES]
 """
 
 import sys
