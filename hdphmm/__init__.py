@@ -6,6 +6,8 @@ Start with `HDPHMM`. Each name is imported when it is first used, so that a comm
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hdphmm.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from hdphmm import urns as urns
     from hdphmm.diarization import diarize as diarize
@@ -27,8 +29,6 @@ if TYPE_CHECKING:
     from hdphmm.numpyro.emission import NumPyroEmission as NumPyroEmission
     from hdphmm.posterior.result import Posterior as Posterior
     from hdphmm.posterior.result import load as load
-
-__version__ = "0.1.0"
 
 _HOMES = {
     "AutoRegressive": "models.emissions",

@@ -12,11 +12,12 @@ from hdphmm.arrays import Floats, Ints, Seed
 from hdphmm.data import Sequences, as_sequences, conform
 from hdphmm.data.containers import Container
 from hdphmm.errors import DataError, ModelError
-from hdphmm.models.emissions.family import Emission, require_positive
+from hdphmm.models.checks import require_positive
+from hdphmm.models.emissions.family import Emission
 from hdphmm.models.emissions.independent import default_emission
 from hdphmm.models.hyperpriors import Gamma, Hyperprior, as_log_density
 from hdphmm.models.transitions import TransitionPrior
-from hdphmm.options import require_count, seed_sequence
+from hdphmm.options import require_count, require_emission, seed_sequence
 from hdphmm.posterior.convergence import screen
 from hdphmm.posterior.decoding import Passes
 from hdphmm.posterior.diagnosis import Diagnosis
@@ -59,10 +60,7 @@ class DPMixture:
     concentration: float | Hyperprior | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.emission, Emission | None):
-            raise ModelError(
-                f"emission must be an emission such as hdphmm.Gaussian(), not {self.emission!r}."
-            )
+        require_emission(self.emission)
         if isinstance(self.concentration, Real):
             require_positive(concentration=self.concentration)
         elif self.concentration is not None:

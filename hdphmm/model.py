@@ -18,7 +18,14 @@ from hdphmm.models.emissions.independent import default_emission
 from hdphmm.models.hyperpriors import Hyperprior
 from hdphmm.models.simulation import Simulation, decode, simulate_prior
 from hdphmm.models.transitions import TransitionPrior
-from hdphmm.options import as_labelling, require_client, require_count, require_device, seed_sequence
+from hdphmm.options import (
+    as_labelling,
+    require_client,
+    require_count,
+    require_device,
+    require_emission,
+    seed_sequence,
+)
 from hdphmm.posterior.convergence import screen
 from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.result import Posterior
@@ -38,6 +45,8 @@ _TRUNCATION = 20
 class HDPHMM:
     """The sticky HDP-HMM: a hidden Markov model whose number of states is learned.
 
+    A number fixes `alpha`, `gamma` or `kappa`. A prior has it learned, and so does leaving it out.
+
     Parameters
     ----------
     emission : Emission, optional
@@ -49,7 +58,6 @@ class HDPHMM:
         The black balls in the oracle's urn: how readily new states arise.
     kappa : float or prior, optional
         The balls of its own colour in each state's urn: the stickiness. 0 gives the infinite HMM.
-        For all three, a number fixes it, a prior has it learned, and so does leaving it out.
     likelihood_weight : "auto" or float in (0, 1]
         The power to which the likelihood is raised. "auto" gives 1 when the model fits the data, and less
         when steps within a state are correlated, so that they count as fewer observations.
@@ -77,10 +85,7 @@ class HDPHMM:
     dwell: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.emission, Emission | None):
-            raise ModelError(
-                f"emission must be an emission such as hdphmm.Gaussian(), not {self.emission!r}."
-            )
+        require_emission(self.emission)
         weight = self.likelihood_weight
         if not (isinstance(weight, Real) and 0 < weight <= 1) and weight != "auto":
             raise ModelError(f"likelihood_weight must be 'auto', or above 0 and at most 1, not {weight!r}.")

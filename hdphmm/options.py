@@ -10,6 +10,7 @@ import pandas as pd
 from hdphmm.arrays import Labels, Seed
 from hdphmm.data import Sequences, as_sequences
 from hdphmm.errors import DataError, ModelError
+from hdphmm.models.emissions import Emission
 
 
 def require_count(least: int, most: float = math.inf, /, **counts: int | None) -> None:
@@ -18,6 +19,12 @@ def require_count(least: int, most: float = math.inf, /, **counts: int | None) -
         if count is not None and not (isinstance(count, int | np.integer) and least <= count <= most):
             bound = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
             raise ModelError(f"{name} must be a whole number {bound}, not {count!r}.")
+
+
+def require_emission(emission: Any) -> None:
+    """Refuse an `emission` that is given but is not one."""
+    if not isinstance(emission, Emission | None):
+        raise ModelError(f"emission must be an emission such as hdphmm.Gaussian(), not {emission!r}.")
 
 
 def require_device(device: str | None, sampler: str) -> None:

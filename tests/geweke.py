@@ -15,7 +15,6 @@ from scipy import stats
 
 from hdphmm import Gamma, LogNormal
 from hdphmm.data import as_sequences
-from hdphmm.models.simulation import emit
 from hdphmm.models.transitions import TransitionPrior
 from hdphmm.samplers.run import Problem
 from hdphmm.samplers.shard import BLOCK
@@ -81,7 +80,7 @@ class Joint:
     def observe(self, state, path, rng):
         """Fresh values along the path."""
         data = self.problem.data
-        values = emit(self.problem.family, path, state.parameters, data.values, data.offsets, rng)
+        values = self.problem.family.simulate_many(path, state.parameters, rng, data.values, data.offsets)
         return np.where(np.isnan(data.values), np.nan, values)
 
     def attach(self, state, path, values, rng, augments=1):

@@ -3,20 +3,17 @@
 import warnings
 from collections.abc import Callable
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 from hdphmm import __version__
 from hdphmm.cli import folder
 from hdphmm.cli.console import as_flags, cause
+from hdphmm.cli.findings import Findings
 from hdphmm.cli.markup import Markup, bullets, figure, table, tag
 from hdphmm.cli.pictures import as_png
 from hdphmm.cli.tables import number, readable_summary
 from hdphmm.errors import FitWarning
 from hdphmm.posterior.convergence import LEAST_ESS, MOST_RHAT
 from hdphmm.posterior.display import count, overview
-
-if TYPE_CHECKING:
-    from hdphmm.cli.results import Findings
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -29,7 +26,7 @@ Section = tuple[list[Markup], tuple[str, str, str] | None]
 """A section's content, and the headline, detail and style of its card at the top of the page."""
 
 
-def page(findings: "Findings") -> str:
+def page(findings: Findings) -> str:
     """The whole report. A section that cannot be made says why, and the others are kept."""
     makers: dict[str, Callable[[Findings], Section]] = {
         "Segmentation": _segmentation,
@@ -69,7 +66,7 @@ def _guide(text: str) -> Markup:
     return tag("p", text, class_="guide")
 
 
-def _segmentation(findings: "Findings") -> Section:
+def _segmentation(findings: Findings) -> Section:
     segments, unsure = findings.segments, (findings.steps.certainty < _UNSURE).mean()
     content = [
         _guide(
@@ -88,7 +85,7 @@ def _segmentation(findings: "Findings") -> Section:
     return content, (count(segments["state"].nunique(), "regime"), detail, "plain")
 
 
-def _states(findings: "Findings") -> Section:
+def _states(findings: Findings) -> Section:
     post = findings.post
     content = [
         _guide(
@@ -117,7 +114,7 @@ def _states(findings: "Findings") -> Section:
     return content, None
 
 
-def _convergence(findings: "Findings") -> Section:
+def _convergence(findings: Findings) -> Section:
     diagnosis = findings.diagnosis
     shown = diagnosis.table.reset_index().assign(
         mean=lambda own: own["mean"].map(number),
@@ -140,7 +137,7 @@ def _convergence(findings: "Findings") -> Section:
     return content, ("Not shown to have converged", "Treat the results as provisional.", "bad")
 
 
-def _checks(findings: "Findings") -> Section:
+def _checks(findings: Findings) -> Section:
     check = findings.check
     shown = check.table.sort_values("p", kind="stable")
     shown = shown.assign(
@@ -167,6 +164,6 @@ def _checks(findings: "Findings") -> Section:
     )
 
 
-def _settings(findings: "Findings") -> Section:
+def _settings(findings: Findings) -> Section:
     notes = [*findings.record.notes, *map(as_flags, overview(findings.post.run))]
     return [_guide("Check that the columns are those that you meant."), bullets(notes)], None

@@ -2,61 +2,19 @@
 
 import argparse
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from hdphmm.cli import folder as names
 from hdphmm.cli import tables
 from hdphmm.cli.console import INTERRUPTED, as_flags, cause, say, tell
+from hdphmm.cli.findings import Findings
 from hdphmm.cli.folder import Folder, Record
 from hdphmm.data import write_csv
 from hdphmm.errors import DataError
 from hdphmm.posterior import display
-from hdphmm.posterior.checks import Check
-from hdphmm.posterior.decoding import Passes
-from hdphmm.posterior.diagnosis import Diagnosis
 from hdphmm.posterior.result import Posterior, load
-
-
-@dataclass(frozen=True, eq=False)
-class Findings:
-    """What the files, the terminal and the report show of a fit, each part computed once."""
-
-    post: Posterior
-    record: Record
-    with_probabilities: bool = False
-
-    @cached_property
-    def steps(self) -> tables.Steps:
-        problem = self.post.run.problem
-        passes = Passes(self.post.labelled.decoder, problem.rows, problem.first, problem.known)
-        return tables.Steps.of(problem.data, passes.smoothed(), self.with_probabilities)
-
-    @cached_property
-    def segments(self) -> pd.DataFrame:
-        return self.post.segments()
-
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        return self.post.summary()
-
-    @cached_property
-    def diagnosis(self) -> Diagnosis:
-        return self.post.diagnose()
-
-    @cached_property
-    def check(self) -> Check:
-        return self.post.check()
-
-    @cached_property
-    def picture(self) -> bytes:
-        from hdphmm.cli.pictures import as_png
-
-        return as_png(self.post.plot)
 
 
 def sample_into(

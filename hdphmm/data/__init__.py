@@ -1,4 +1,12 @@
-"""Data in and out, and the one internal form of sequences."""
+"""Data in and out, and the one internal form of sequences.
+
+the internal form    sequences, limits
+from Python objects  convert, tables, encode, ordering, remote
+back into them       containers, future
+from table files     reading, options, sheets, delimited, layout, source, roles, cells, dates, text
+to files             writing, dataset, labels
+for diarization      audio, acoustics, speech, cepstra, embeddings, rttm
+"""
 
 from hdphmm.data.convert import as_sequences, conform
 from hdphmm.data.dataset import from_dataset, to_dataset

@@ -14,7 +14,6 @@ FRAME = 0.01
 BANDS, LOWEST, HIGHEST = 40, 60, 7_600
 """The number of mel bands, and the frequencies that they span."""
 
-_HOP = round(FRAME * RATE)
 _PITCH_RATE = 4_000
 _PITCH_WINDOW = 200  # 50 ms, or three periods of the lowest voice.
 _LOWEST_PITCH, _HIGHEST_PITCH = 60, 450

@@ -54,11 +54,14 @@ def read_tables(
 
     Examples
     --------
-    >>> path = getfixture("tmp_path") / "flow.csv"
+    >>> import pathlib, tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = pathlib.Path(folder.name, "flow.csv")
     >>> _ = path.write_text("year;flow\\n1871;11,5\\n1872;9,25\\n")
     >>> data, notes = read_tables(path)
     >>> data.values.ravel(), notes
     (array([11.5 ,  9.25]), ("Features: 'flow'.", "Time: 'year'."))
+    >>> folder.cleanup()
     """
     options = replace(options or ReadOptions(), **choices)
     files = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]

@@ -50,11 +50,14 @@ def read_rttm(path: FilePath, recording: str | None = None) -> pd.DataFrame:
 
     Examples
     --------
-    >>> path = getfixture("tmp_path") / "call.rttm"
+    >>> import pathlib, tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = pathlib.Path(folder.name, "call.rttm")
     >>> _ = path.write_text("SPEAKER call 1 0.5 2.0 <NA> <NA> Ana <NA> <NA>")
     >>> read_rttm(path)
        start  end speaker
     0    0.5  2.5     Ana
+    >>> folder.cleanup()
     """
     try:
         lines = Path(path).read_text(encoding="utf-8-sig").splitlines()

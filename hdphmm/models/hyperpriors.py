@@ -9,7 +9,7 @@ import numpy as np
 from numba.extending import overload
 
 from hdphmm.errors import ModelError
-from hdphmm.models.emissions.family import require_positive
+from hdphmm.models.checks import require_positive
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ from hdphmm.urns import HierarchicalHoppeRUP
 
 
 class Simulation(NamedTuple):
-    """A draw from the prior predictive distribution.
+    """A series drawn from the prior or the posterior predictive distribution.
 
     Attributes
     ----------
     data : array
         The observations, a row per step.
     states : array
-        The path, with labels in order of first appearance.
+        The path. Labels are in order of first appearance, or in a replicate are those of the fit.
     parameters : dict
         alpha, gamma and kappa, and an array over the states for each emission parameter.
     """
@@ -41,7 +41,7 @@ def simulate_prior(
         family.no_statistics(family.encode(blank), int(path.max()) + 1), family.prior, rng
     )
     named = dict(zip(NAMES, concentrations.tolist(), strict=True)) | family.describe(parameters)
-    return Simulation(emit(family, path, parameters, like.values, like.offsets, rng), path, named)
+    return Simulation(family.simulate_many(path, parameters, rng, like.values, like.offsets), path, named)
 
 
 def draw_paths(urns: HierarchicalHoppeRUP, offsets: Ints, rng: np.random.Generator) -> Labels:
@@ -52,13 +52,6 @@ def draw_paths(urns: HierarchicalHoppeRUP, offsets: Ints, rng: np.random.Generat
     chain = urns.sample_limit(seed=rng)
     paths = [chain.sample(steps, rng) for steps in np.diff(offsets).tolist()]
     return pd.factorize(np.concatenate(paths))[0].astype(np.int32)
-
-
-def emit(
-    family: Family, path: Labels, parameters: Floats, given: Floats, offsets: Ints, rng: np.random.Generator
-) -> Floats:
-    """Values (T, columns) along the paths of whole sequences: see `Family.simulate_many`."""
-    return family.simulate_many(path, parameters, rng, given, offsets)
 
 
 def decode(values: Floats, columns: tuple[Column, ...]) -> Any:

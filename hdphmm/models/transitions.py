@@ -10,7 +10,7 @@ import numpy as np
 
 from hdphmm.arrays import Flags, Floats
 from hdphmm.errors import ModelError
-from hdphmm.models.emissions.family import require_positive
+from hdphmm.models.checks import require_positive
 from hdphmm.models.hyperpriors import Gamma, Hyperprior, LogNormal, as_log_density, draw_from_density
 
 ALPHA, GAMMA, KAPPA = range(3)

@@ -14,7 +14,8 @@ from scipy.stats import rankdata
 from hdphmm.arrays import Floats, Labels
 from hdphmm.data import Column, Sequences
 from hdphmm.errors import DataError, ModelError
-from hdphmm.models.emissions.family import Emission, Family, Statistics, require_numbers
+from hdphmm.models.checks import require_numbers
+from hdphmm.models.emissions.family import Emission, Family, Statistics
 from hdphmm.numpyro.program import LEAST_BUFFER, Program
 from hdphmm.options import require_count
 

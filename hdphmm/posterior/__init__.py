@@ -1,1 +1,13 @@
-"""What users do with the draws: labels, prediction, checks, diagnostics, plots and storage."""
+"""What users do with the draws. Start at `result.Posterior`, whose methods lead to the rest.
+
+carrying out a fit   plan, resuming
+common labels        alignment, labelled
+new data             new_data, decoding, filtering, online
+simulating           walks, replicates, impute, forecasting (which makes a `forecast`)
+convergence          convergence (the evidence), diagnosis (the verdict)
+predictive checks    checks, check_statistics
+tables and text      tables, display
+figures              plots_series, plots_states, predictive_plots, plots_style
+ArviZ                export, arviz_compat
+saved fits           storage (the disk), file_format (the dataset), packing (the objects in it)
+"""

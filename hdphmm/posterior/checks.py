@@ -13,7 +13,6 @@ import pandas as pd
 from hdphmm.arrays import Floats, Seed
 from hdphmm.data.sequences import listing
 from hdphmm.errors import ModelError
-from hdphmm.models.simulation import emit
 from hdphmm.options import require_count
 from hdphmm.posterior.check_statistics import Statistic, Statistics
 from hdphmm.posterior.forecasting import covariate_columns
@@ -166,7 +165,9 @@ def check(training: Training, statistics: Any, draws: int | None, seed: Seed) ->
             # Replicates have the outlier states too, so only a series that lacks them can show them up.
             plain = built_in.without_outlier_states(like.values, fitted)
             if not np.array_equal(plain, fitted):
-                without = emit(walker.family, plain, draw.parameters, like.values, like.offsets, walker.rng)
+                without = walker.family.simulate_many(
+                    plain, draw.parameters, walker.rng, like.values, like.offsets
+                )
                 real |= built_in.outliers(like.values, plain)
                 simulated |= built_in.outliers(without, plain)
         observed.append(fixed | real)

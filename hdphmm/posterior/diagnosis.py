@@ -30,8 +30,6 @@ class Diagnosis:
 
     Attributes
     ----------
-    ok : bool
-        Whether every check could be made, and passed.
     problems, advice : tuple of str
         What failed, and what to do next.
     table : DataFrame
@@ -51,6 +49,7 @@ class Diagnosis:
 
     @property
     def ok(self) -> bool:
+        """Whether every check could be made, and passed."""
         return not self.problems
 
     def __bool__(self) -> bool:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-import hdphmm
 from hdphmm.arrays import Floats, Seed
 from hdphmm.data import Sequences
 from hdphmm.errors import FitWarning
@@ -20,6 +19,7 @@ from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.new_data import Training
 from hdphmm.posterior.replicates import replicated_values
 from hdphmm.samplers.run import TRACED, Run
+from hdphmm.version import __version__
 
 _SAMPLE = ("chain", "draw")
 _PRIOR_DRAWS = 200
@@ -56,7 +56,7 @@ def to_arviz(
         groups["prior"], groups["prior_predictive"] = _prior(run, data, draws, prior_rng)
     if parameters:
         groups["state_parameters"] = _state_parameters(labelled, draws)
-    about = {"inference_library": "hdphmm", "inference_library_version": hdphmm.__version__}
+    about = {"inference_library": "hdphmm", "inference_library_version": __version__}
     return from_groups({name: group.assign_attrs(about) for name, group in groups.items()})
 
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import hdphmm
 from hdphmm.data import from_dataset, to_dataset
 from hdphmm.errors import ModelError
 from hdphmm.models.hyperpriors import as_log_density
@@ -21,6 +20,7 @@ from hdphmm.posterior.packing import Missing, Packer, Unpacker
 from hdphmm.posterior.plan import Plan
 from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import TRACED, Chain, Draw, Problem, Run
+from hdphmm.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -49,7 +49,7 @@ def encode(run: Run, plan: Plan, checkpoint: bool) -> "xr.Dataset":
     dataset.attrs.update(
         format=FORMAT,
         format_version=VERSION,
-        hdphmm_version=hdphmm.__version__,
+        hdphmm_version=__version__,
         role="checkpoint" if checkpoint else "result",
         likelihood_weight=run.problem.family.weight,
         fit=json.dumps(fit),

@@ -14,7 +14,6 @@ from hdphmm.data.future import continue_index
 from hdphmm.data.sequences import listing
 from hdphmm.errors import DataError, ModelError
 from hdphmm.models.emissions.family import Family
-from hdphmm.models.simulation import emit
 from hdphmm.options import require_count
 from hdphmm.posterior.decoding import Beliefs, Decoder, add_by_label
 from hdphmm.posterior.filtering import affordable_draws
@@ -78,7 +77,7 @@ def forecast(
             filled = _fill_gaps(family, recent, states, parameters, modelled, walker.rng)
             given[lagged.offsets[i] : own[i * steps]] = filled[-family.lags :]
         whole[own] = path
-        values[place] = emit(family, whole, parameters, given, lagged.offsets, walker.rng)[own]
+        values[place] = family.simulate_many(whole, parameters, walker.rng, given, lagged.offsets)[own]
         paths[place] = walker.labels(number, len(parameters))[path]
     columns = tuple(column for column, kept in zip(future.columns, modelled, strict=True) if kept)
     probabilities = _state_probabilities(labelled.decoder, origin.beliefs, steps)

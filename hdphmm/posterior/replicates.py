@@ -9,7 +9,7 @@ import pandas as pd
 from hdphmm.arrays import Floats, Labels, Seed
 from hdphmm.data import Column, Sequences
 from hdphmm.data.ordering import offsets_of
-from hdphmm.models.simulation import Simulation, decode, emit
+from hdphmm.models.simulation import Simulation, decode
 from hdphmm.models.transitions import NAMES
 from hdphmm.options import seed_sequence
 from hdphmm.posterior.filtering import affordable_draws, chosen_draws
@@ -52,7 +52,7 @@ def replicates(walker: Walker, like: Sequences, numbers: Iterable[int]) -> Itera
         path, parameters = expand_runs(draw.runs), draw.parameters
         if longer.any():
             path[free], parameters = walker.walk(number, offsets, path[last_given] if lags else None)
-        values = emit(walker.family, path, parameters, like.values, like.offsets, walker.rng)
+        values = walker.family.simulate_many(path, parameters, walker.rng, like.values, like.offsets)
         yield Replicate(number, values, path, parameters)
 
 

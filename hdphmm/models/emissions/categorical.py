@@ -13,7 +13,8 @@ from hdphmm.compiled import implements, kernel, part
 from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import listing
 from hdphmm.errors import DataError, ModelError
-from hdphmm.models.emissions.family import Emission, Family, log_predictive, require_positive, shift_row
+from hdphmm.models.checks import require_positive
+from hdphmm.models.emissions.family import Emission, Family, log_predictive, shift_row
 from hdphmm.urns.rules import log_rising
 from hdphmm.variates import log_dirichlet_in_place, slice_step
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hdphmm.arrays import Floats, Ints, Labels
 from hdphmm.compiled import generic, kernel
 from hdphmm.data import Column, Sequences
-from hdphmm.errors import DataError, ModelError
+from hdphmm.errors import ModelError
 
 Statistics = NDArray[Any]
 """A row per state, which adds over disjoint sets of steps: numbers (K, P), or objects (K,) with `+`."""
@@ -211,26 +211,6 @@ def _prior_predictives(table: Any, rows: Floats) -> Floats:
     for step in range(len(rows)):
         result[step] = log_predictive(table, rows[step], 0, False)
     return result
-
-
-def require_numbers(data: Sequences, family: str) -> None:
-    """Refuse a column of symbols."""
-    for position, column in enumerate(data.columns):
-        if column.symbols is not None:
-            step = int(np.argmax(~np.isnan(data.values[:, position])))
-            raise DataError(
-                f"{family} needs numbers, but {data.locate(step, position)} holds "
-                f"{column.symbols[int(data.values[step, position])]!r}. "
-                "Use Categorical() for symbols, or Independent() for a mixed table."
-            )
-
-
-def require_positive(**settings: Any) -> None:
-    """Refuse a setting that is given but is not finite and above 0."""
-    for name, value in settings.items():
-        array = np.asarray(1.0 if value is None else value)
-        if array.dtype.kind not in "iuf" or not np.all(np.isfinite(array) & (array > 0)):
-            raise ModelError(f"{name} must be a positive number, not {value!r}.")
 
 
 def parameter_name(name: str, columns: tuple[Column, ...], *positions: int) -> str:

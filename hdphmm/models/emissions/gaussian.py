@@ -11,7 +11,8 @@ from hdphmm.arrays import Floats
 from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import positions
 from hdphmm.errors import ModelError
-from hdphmm.models.emissions.family import Emission, Footprint, require_numbers
+from hdphmm.models.checks import require_numbers
+from hdphmm.models.emissions.family import Emission, Footprint
 from hdphmm.models.emissions.gaussian_prior import build_prior
 from hdphmm.models.emissions.gram import Shape
 from hdphmm.models.emissions.incomplete import IncompleteGaussian
@@ -85,10 +86,13 @@ class Gaussian(GaussianSettings):
     covariance : {"full", "diagonal", "shared"}
         "shared" is one full covariance for all the states.
     mean : float or (d,) array, optional
+        Where the states' means are expected to lie.
     mean_weight : float, optional
         How many steps the prior mean is worth.
     dof : float, optional
+        The prior's degrees of freedom. More hold the covariances closer together.
     scale : float, (d,) or (d, d) array, optional
+        The prior's scale matrix, or its diagonal. A covariance is then near `scale / dof`.
     covariates : list of column names, optional
         Columns that are not modelled. The others are regressed on them, with slopes for each state.
 
@@ -115,12 +119,13 @@ class AutoRegressive(Gaussian):
     """Vector autoregressive emissions: each state has its own intercept, lag matrices and noise covariance.
 
     The first `order` steps of a sequence are taken as given, and get their labels from their neighbours.
+    The other settings are those of `Gaussian`, with `mean` as the prior mean of a step whose regressors are
+    all at their medians.
 
     Parameters
     ----------
     order : int
-        How many earlier steps a step is regressed on. The other settings are those of `Gaussian`, with
-        `mean` as the prior mean of a step whose regressors are all at their medians.
+        How many earlier steps a step is regressed on.
 
     Examples
     --------

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from hdphmm.arrays import Floats
 from hdphmm.compiled import kernel, part
 from hdphmm.errors import ModelError
-from hdphmm.models.emissions.family import require_positive
+from hdphmm.models.checks import require_positive
 from hdphmm.models.emissions.gram import Shape
 from hdphmm.models.emissions.units import LAGS, Units
 from hdphmm.variates import slice_step

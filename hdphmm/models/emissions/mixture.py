@@ -13,10 +13,11 @@ from hdphmm.arrays import Floats, Labels
 from hdphmm.compiled import implements, kernel
 from hdphmm.data import Sequences
 from hdphmm.errors import ModelError
+from hdphmm.models.checks import require_positive
 from hdphmm.models.emissions import mixture_search
 from hdphmm.models.emissions.categorical import draw_log_probabilities
 from hdphmm.models.emissions.extension import Extension, columns_of, numbers
-from hdphmm.models.emissions.family import Footprint, Statistics, log_predictive, require_positive, shift_row
+from hdphmm.models.emissions.family import Footprint, Statistics, log_predictive, shift_row
 from hdphmm.models.emissions.gaussian import GaussianSettings
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
 from hdphmm.simd import LANES, load, padded, splat, store

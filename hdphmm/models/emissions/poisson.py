@@ -12,15 +12,8 @@ from hdphmm.arrays import Floats, Labels
 from hdphmm.compiled import implements, inner, kernel
 from hdphmm.data import Column, Sequences
 from hdphmm.errors import DataError, ModelError
-from hdphmm.models.emissions.family import (
-    Emission,
-    Family,
-    log_predictive,
-    parameter_name,
-    require_numbers,
-    require_positive,
-    shift_row,
-)
+from hdphmm.models.checks import require_numbers, require_positive
+from hdphmm.models.emissions.family import Emission, Family, log_predictive, parameter_name, shift_row
 from hdphmm.urns.rules import log_rising
 from hdphmm.variates import log_gamma_variate
 

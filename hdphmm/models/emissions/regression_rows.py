@@ -7,9 +7,10 @@ import numpy as np
 from hdphmm.arrays import Floats, Ints
 from hdphmm.data import Sequences
 from hdphmm.errors import DataError
+from hdphmm.models.checks import require_numbers
 from hdphmm.models.emissions import gaps
 from hdphmm.models.emissions.extension import columns_of
-from hdphmm.models.emissions.family import Family, require_numbers
+from hdphmm.models.emissions.family import Family
 from hdphmm.models.emissions.gram import Shape
 from hdphmm.models.emissions.units import Units
 

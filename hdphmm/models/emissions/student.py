@@ -11,8 +11,9 @@ from hdphmm.arrays import Floats, Labels
 from hdphmm.compiled import kernel, part
 from hdphmm.data import Sequences
 from hdphmm.errors import ModelError
+from hdphmm.models.checks import require_positive
 from hdphmm.models.emissions.extension import Extension, columns_of, numbers
-from hdphmm.models.emissions.family import Footprint, Statistics, require_positive
+from hdphmm.models.emissions.family import Footprint, Statistics
 from hdphmm.models.emissions.gaussian import GaussianSettings
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
 from hdphmm.variates import slice_step

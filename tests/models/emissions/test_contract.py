@@ -14,7 +14,6 @@ from scipy import integrate, special, stats
 from hdphmm import AutoRegressive, Categorical, Gaussian, Independent, Mixture, Poisson, StudentT
 from hdphmm.data import as_sequences
 from hdphmm.models.emissions.family import log_predictive, shift_row
-from hdphmm.models.simulation import emit
 
 STEPS, STATES = 60, 3
 PATH = (np.arange(STEPS) // 4 % STATES).astype(np.int32)
@@ -289,7 +288,9 @@ def test_simulated_values_follow_the_likelihood(name):
         [],
     )
     for state in range(2):
-        values = emit(family, np.full(steps, state, np.int32), parameters, like.values, like.offsets, rng)
+        values = family.simulate_many(
+            np.full(steps, state, np.int32), parameters, rng, like.values, like.offsets
+        )
         logs = family.log_likelihood(family.encode(replace(like, values=values)), parameters)[2::4]
         shares.append(special.expit(logs[:, 1 - state] - logs[:, state]))
     assert abs(shares[0].mean() - shares[1].mean()) < 4 * np.hypot(*map(stats.sem, shares))

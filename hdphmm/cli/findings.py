@@ -1,0 +1,50 @@
+"""What the commands show of a fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from hdphmm.cli import tables
+from hdphmm.cli.folder import Record
+from hdphmm.posterior.checks import Check
+from hdphmm.posterior.decoding import Passes
+from hdphmm.posterior.diagnosis import Diagnosis
+from hdphmm.posterior.result import Posterior
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What the files, the terminal and the report show of a fit, each part computed once."""
+
+    post: Posterior
+    record: Record
+    with_probabilities: bool = False
+
+    @cached_property
+    def steps(self) -> tables.Steps:
+        problem = self.post.run.problem
+        passes = Passes(self.post.labelled.decoder, problem.rows, problem.first, problem.known)
+        return tables.Steps.of(problem.data, passes.smoothed(), self.with_probabilities)
+
+    @cached_property
+    def segments(self) -> pd.DataFrame:
+        return self.post.segments()
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return self.post.summary()
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return self.post.diagnose()
+
+    @cached_property
+    def check(self) -> Check:
+        return self.post.check()
+
+    @cached_property
+    def picture(self) -> bytes:
+        from hdphmm.cli.pictures import as_png
+
+        return as_png(self.post.plot)
