@@ -1,6 +1,6 @@
 """The time of one sweep on a JAX device, against the compiled path on one CPU core.
 
-Usage: python benchmarks/device.py [--device gpu] [--steps 10000000] [--sweeps 9]
+Usage: python -m benchmarks.device [--device gpu] [--steps 10000000] [--sweeps 9]
 
 The data are of workload L's kind, and chains start at the true path. Times are medians by the wall clock,
 as a device's work is no CPU time, so the machine must be quiet.
@@ -12,8 +12,8 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from workloads import hamming_error, sticky_workload
 
+from benchmarks.workloads import hamming_error, sticky_workload
 from hdphmm import Gaussian, ModelError
 from hdphmm.data import as_sequences
 from hdphmm.models.transitions import TransitionPrior

@@ -1,6 +1,6 @@
 """Speaker diarization at default settings: error rates with a ±0.25 s collar and overlap ignored, and speed.
 
-Usage: python benchmarks/diarization.py [hour] [real] [voices] [--seeds 5] [--conversations 10]
+Usage: python -m benchmarks.diarization [hour] [real] [voices] [--seeds 5] [--conversations 10]
 
 `real` needs the data in ../shared. `voices` uses whichever kinds of voice in conversations.py are installed.
 """
@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from conversations import conversation, voices
 
+from benchmarks.conversations import conversation, voices
 from hdphmm import diarize
 from hdphmm.diarization import error_rate, read_rttm, write_rttm
 
@@ -89,10 +89,10 @@ def hour(_):
     """A fresh process reads an hour of WAV and writes its RTTM. Compiled kernels are already cached."""
     script = "import hdphmm, sys; hdphmm.diarize(sys.argv[1], progress=False).write_rttm(sys.argv[2])"
     # A child's peak memory starts at its parent's, so the sound is made in a process of its own.
-    maker = "from diarization import write_hour; import sys; write_hour(sys.argv[1])"
+    maker = "from benchmarks.diarization import write_hour; import sys; write_hour(sys.argv[1])"
     with tempfile.TemporaryDirectory() as folder:
         sound, out = Path(folder, "hour.wav"), Path(folder, "found.rttm")
-        subprocess.run([sys.executable, "-c", maker, sound], check=True, cwd=Path(__file__).parent)
+        subprocess.run([sys.executable, "-c", maker, sound], check=True, cwd=Path(__file__).parents[1])
         began = time.perf_counter()
         usage = os.wait4(subprocess.Popen([sys.executable, "-c", script, sound, out]).pid, 0)[2]
         elapsed, found, truth = (

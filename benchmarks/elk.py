@@ -1,6 +1,6 @@
 """Four elk tracks (Morales et al. 2004), with Gamma step lengths and von Mises turning angles.
 
-Usage: python benchmarks/elk.py [--chains N] [--draws N] [--seed N] [--weight W]
+Usage: python -m benchmarks.elk [--chains N] [--draws N] [--seed N] [--weight W]
 """
 
 import argparse

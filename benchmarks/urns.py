@@ -1,6 +1,6 @@
 """How fast the urn processes draw, and how long the exact hierarchical probability takes.
 
-Run `python benchmarks/urns.py`. Times are CPU times, the best of a few runs after compilation.
+Run `python -m benchmarks.urns`. Times are CPU times, the best of a few runs after compilation.
 """
 
 import time
