@@ -74,7 +74,7 @@ def made_up(options):
         errors, right = [], 0
         for seed in range(options.conversations):
             count = 2 + seed % (most - 1)
-            samples, rate, truth = conversation(kind, count, 300, 100 + seed)
+            samples, rate, truth = conversation(kind, count, 300, 200 + seed)
             result = median_run(truth, options.seeds, samples, rate)
             errors.append(result.score(truth).total)
             right += result.n_speakers == count

@@ -25,7 +25,7 @@ def project_voices(features: Floats) -> Floats:
     sizes = np.abs(changes[:, -1])
     usual = changes[sizes <= np.quantile(sizes, 0.8)]
     slopes = linalg.lstsq(usual[:, -1:], usual)[0]
-    within += max(_INTONATION * _deviation(sizes), _LEAST_INTONATION) ** 2 * slopes.T @ slopes
+    within += np.maximum(_INTONATION * _deviation(sizes), _LEAST_INTONATION) ** 2 * slopes.T @ slopes
     return np.asarray(centred @ _directions(centred, within)[1])
 
 

@@ -78,7 +78,7 @@ def from_sound(blocks: Iterable[Samples], speech: Floats | None, place: str) -> 
     model = _model(emission, _VOICE_STEP_SECONDS, len(spans), weight=0.6, evidence=12.0)
     # However steady a voice is, a spectrum within about 1 dB and a pitch within a few semitones are still its own.
     drifts = np.append(np.full(features.shape[1] - 1, 1.25), 0.25)
-    yardsticks = () if points is None else (points / 2, features / drifts)
+    yardsticks = () if points is None else (points / 1.75, features / drifts)
     return Recording(duration, speech, pause, spans, points, model, 5, yardsticks, ())
 
 
