@@ -3,7 +3,7 @@
 carrying out a fit   plan, resuming
 common labels        alignment, labelled
 new data             new_data, decoding, filtering, online
-simulating           walks, replicates, impute, forecasting (which makes a `forecast`)
+simulating           budget, walks, replicates, impute, forecasting (which makes a `forecast`)
 convergence          convergence (the evidence), diagnosis (the verdict)
 predictive checks    checks, check_statistics
 tables and text      tables, display

@@ -14,7 +14,8 @@ from hdphmm.models.simulation import simulate_prior
 from hdphmm.models.transitions import NAMES
 from hdphmm.options import require_count, seed_sequence
 from hdphmm.posterior.arviz_compat import from_groups
-from hdphmm.posterior.filtering import affordable_draws, chosen_draws, pointwise_log_likelihood
+from hdphmm.posterior.budget import affordable_draws, chosen_draws
+from hdphmm.posterior.filtering import pointwise_log_likelihood
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.new_data import Training
 from hdphmm.posterior.replicates import replicated_values

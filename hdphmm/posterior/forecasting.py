@@ -15,8 +15,8 @@ from hdphmm.data.sequences import listing
 from hdphmm.errors import DataError, ModelError
 from hdphmm.models.emissions.family import Family
 from hdphmm.options import require_count
+from hdphmm.posterior.budget import affordable_draws
 from hdphmm.posterior.decoding import Beliefs, Decoder, add_by_label
-from hdphmm.posterior.filtering import affordable_draws
 from hdphmm.posterior.forecast import Forecast
 from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
 from hdphmm.posterior.new_data import Training, context_steps, join

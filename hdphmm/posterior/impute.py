@@ -6,7 +6,7 @@ import numpy as np
 
 from hdphmm.arrays import Seed
 from hdphmm.options import seed_sequence
-from hdphmm.posterior.filtering import affordable_draws
+from hdphmm.posterior.budget import affordable_draws
 from hdphmm.posterior.new_data import Training
 from hdphmm.posterior.replicates import as_data, spread_over
 from hdphmm.samplers.paths import expand_runs

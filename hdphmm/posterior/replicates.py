@@ -12,7 +12,7 @@ from hdphmm.data.ordering import offsets_of
 from hdphmm.models.simulation import Simulation, decode
 from hdphmm.models.transitions import NAMES
 from hdphmm.options import seed_sequence
-from hdphmm.posterior.filtering import affordable_draws, chosen_draws
+from hdphmm.posterior.budget import affordable_draws, chosen_draws
 from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
 from hdphmm.posterior.new_data import Training
 from hdphmm.posterior.walks import Walker

@@ -15,7 +15,8 @@ from scipy.stats import nbinom, poisson
 
 from hdphmm import HDPHMM, AutoRegressive, Categorical, DataError, ModelError, Poisson, Posterior
 from hdphmm.posterior import decoding
-from hdphmm.posterior.filtering import chosen_draws, pointwise_log_likelihood
+from hdphmm.posterior.budget import chosen_draws
+from hdphmm.posterior.filtering import pointwise_log_likelihood
 
 QUICK = {"chains": 2, "warmup": 20, "draws": 10, "seed": 0, "progress": False, "workers": 1}
 SERIES = np.random.default_rng(0).normal(np.repeat([0.0, 4, 0, -4, 4, 0], 25))
