@@ -47,7 +47,8 @@ class Runner:
             workers = usable_cores() if problem.rows.size >= _LEAST_THREADED else 1
         at_once = chains_at_once(len(problem.data), chains, workers)
         self._chains = ThreadPoolExecutor(at_once) if at_once > 1 else None
-        self._blocks = ThreadPoolExecutor(workers) if workers >= 2 * at_once else None
+        spare = workers >= 2 * chains or at_once < min(chains, workers)
+        self._blocks = ThreadPoolExecutor(workers) if spare else None
         self._stop = threading.Event()
         self._bar = tqdm(total=sweeps, unit="sweep", disable=not progress, leave=False, delay=0.5)
 

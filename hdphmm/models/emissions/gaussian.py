@@ -147,6 +147,6 @@ class AutoRegressive(Gaussian):
 def _pooled_coefficients(family: LinearGaussian, data: Sequences) -> Floats:
     """The coefficients of one regression over all the steps but wild ones, (groups, responses, regressors)."""
     rows = family.narrowed(family.encode(data))
-    wild = np.array(np.abs(rows).max(axis=1) > 20, np.int32)
+    wild = np.array((rows.max(axis=1) > 20) | (rows.min(axis=1) < -20), np.int32)
     parameters = family.estimate(family.statistics(rows, wild, 2)[:1], family.prior)
     return family.regression(parameters)[0].reshape(family.shape.groups, family.shape.responses, -1)
