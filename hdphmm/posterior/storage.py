@@ -59,11 +59,15 @@ def _require_replaceable(run: Run, plan: Plan, path: Path) -> None:
 
 def write(run: Run, plan: Plan, path: Path, checkpoint: bool) -> None:
     """Replace the file in one step. Whatever goes wrong, an old file stays whole."""
+    import xarray as xr
+
     if path.exists() and not path.is_file():
         raise DataError(f"Cannot write {path}: it is not a file. Give a file's name, such as 'fit.nc'.")
     # HDF5 recovers badly from a full disk, so it only ever writes to memory.
     image = io.BytesIO()
-    file_format.encode(run, plan, checkpoint).to_netcdf(image, engine="h5netcdf")
+    # Nothing shares the image. `to_netcdf` would ask any Dask cluster for a lock on it, which fails.
+    with xr.backends.H5NetCDFStore.open(image, mode="w", lock=False) as store:
+        file_format.encode(run, plan, checkpoint).dump_to_store(store)
     partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.partial")
     try:
         file = partial.open("xb")

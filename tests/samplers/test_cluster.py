@@ -52,7 +52,7 @@ def client():
     settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
     with (
         LocalCluster(n_workers=2, threads_per_worker=2, **settings) as cluster,
-        Client(cluster, set_as_default=False) as own,
+        Client(cluster) as own,
     ):
         yield own
 
