@@ -222,6 +222,7 @@ def test_states_outlive_the_client_and_the_rest_says_why_not(client):
     with Client(client.scheduler.address, set_as_default=False) as brief:
         post = HDPHMM().fit(dask.delayed(series(200)), chains=1, client=brief, **QUICK)
     assert len(post.states) == 200 and len(post.summary()) > 1 and "200" in repr(post)
+    assert post.paths().shape == (1, 6, 200) and post.segments().steps.sum() == 200 and not post.diagnose().ok
     with pytest.raises(DataError, match="now closed"):
         post.probabilities  # noqa: B018
     with pytest.raises(ModelError, match="closed"):
