@@ -91,6 +91,7 @@ class Runner:
     def settle(self, run: Run, after_round: Callable[[Run], None] | None = None) -> Run:
         """Make and discard the run's remaining warm-up sweeps."""
         self._bar.set_description("warming up", refresh=False)
+        self._bar.unpause()  # The search is no guide to the time that sweeps take.
         for run in self._rounds(run, run.unsettled, keep=False):  # noqa: B020
             if after_round is not None:
                 after_round(run)

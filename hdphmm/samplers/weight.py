@@ -62,11 +62,9 @@ def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -
             return min(weight / _RUNG, 1.0), None
         if weight < 1 and weight * verdict.time <= 1:
             return weight, None
-        weight, path, excess = (
-            weight * _RUNG,
-            expand_runs(chain.runs),
-            weight * verdict.time if weight < 1 else np.inf,
-        )
+        weight, excess = weight * _RUNG, weight * verdict.time if weight < 1 else np.inf
+        # Chains will search afresh, so the pilot does too, unless it would only rebuild a crowd.
+        path = expand_runs(chain.runs) if chain.state.n_states > _CROWD // 4 else None
         if not whole:  # A crowd of states hides correlation, so this time is too short if anything.
             weight = min(weight, _RUNG ** np.floor(np.log(verdict.time) / -np.log(_RUNG)))
 
