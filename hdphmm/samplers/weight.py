@@ -63,19 +63,19 @@ def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -
         if weight < 1 and weight * verdict.time <= 1:
             return weight, None
         weight, excess = weight * _RUNG, weight * verdict.time if weight < 1 else np.inf
-        # Chains will search afresh, so the pilot does too, unless it would only rebuild a crowd.
-        path = expand_runs(chain.runs) if chain.state.n_states > _CROWD // 4 else None
+        path = expand_runs(chain.runs)
         if not whole:  # A crowd of states hides correlation, so this time is too short if anything.
             weight = min(weight, _RUNG ** np.floor(np.log(verdict.time) / -np.log(_RUNG)))
 
 
 def _judge(problem: Problem, chain: Chain, blocks: Map) -> Verdict:
-    """The median verdict of a few draws. One is enough for a long series."""
+    """The median verdict of a few draws, but with the largest share of any. One is enough for a long series."""
     verdicts, sweeps = [], min(max(20_000 // len(problem.data), 8), 40)
     for look in range(min(50_000 // len(problem.data), 4) // 2 * 2 + 1):
         chain = advance_chain(problem, chain, sweeps * (look > 0), 1, None, blocks)
         verdicts.append(residual_verdict(chain.state, resume_chain(problem, chain, blocks)[0]))
-    return Verdict(*np.median(verdicts, axis=0).tolist())
+    typical = Verdict(*np.median(verdicts, axis=0).tolist())
+    return typical._replace(largest_share=max(verdict.largest_share for verdict in verdicts))
 
 
 def residual_verdict(state: State, shard: Shard) -> Verdict:
