@@ -102,7 +102,11 @@ def residual_verdict(state: State, shard: Shard) -> Verdict:
     # Bounded, so that no wild value can dominate.
     levels, leaning = np.split(np.ascontiguousarray(np.nan_to_num(np.clip(residuals, -3, 3))), [len(steps)])
     squares = observed * (levels**2 - (levels**2).sum(axis=0) / np.maximum(observed.sum(axis=0), 1))
-    time = max(correlation_time(np.ascontiguousarray(values), runs, _LAGS) for values in (levels, squares))
+    time, square_time = (
+        correlation_time(np.ascontiguousarray(own), runs, _LAGS) for own in (levels, squares)
+    )
+    # Merged states of different variances lengthen the squares' time too. Unbounded, it would merge them all.
+    time = min(max(time, square_time), 3 * time)
     predictors = np.concatenate([levels[stays - 1], leaning])
     product, variance = (levels[np.append(stays, own)] * predictors).sum(), (levels**2).sum() + 1e-300
     pull, error = product / variance, np.sqrt(variance / max(observed.sum(), 1) * (predictors**2).sum())
