@@ -160,7 +160,7 @@ def build_prior(
         raise ModelError(
             f"dof must be above {responses - 1} for a covariance of {responses} columns, not {dof}."
         )
-    dof = responses + 1.0 + (regressors if scale is None else 1) if dof is None else dof
+    dof = responses + 2.0 if dof is None else dof
     size, variances = regressors + responses, units.noise.reshape(groups, responses) ** 2
     roots, grams = np.tile(np.eye(size), (groups, 1, 1)), np.zeros((groups, size, size))
     if pooled is not None:
