@@ -16,6 +16,7 @@ _RUNG = 0.7
 _NEARLY = _RUNG**-0.5  # Within half a rung of the target.
 _SLIGHT = 0.05  # A pull below this is no reason to leave the plain posterior.
 _CROWD = 100  # The pilot's search pauses here: at too high a weight, it would go on to a state per stretch.
+_FEWEST = 12  # Fewer steps say nothing about their correlation.
 _STRETCH, _STRETCHES = 2**14, 4
 _LAGS = np.unique(np.geomspace(0.4, _STRETCH, 56).round().astype(np.int64))
 
@@ -43,6 +44,8 @@ def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -
 
     Also gives the chain that `start_chain` would make from this seed, if the pilot happened to make it.
     """
+    if len(problem.data) < _FEWEST:
+        return 1.0, None
     weight, path, excess = 1.0, None, np.inf
     while True:
         weighted = problem.weighted(weight)

@@ -161,7 +161,7 @@ def test_a_checkpoint_tells_one_function_from_another(path):
 
 def test_a_bad_path_fails_at_once_but_a_full_disk_costs_no_draws(whole, path, monkeypatch):
     with pytest.raises(DataError, match="Cannot write"):
-        HDPHMM().fit(SERIES, checkpoint=path / "absent" / "fit.nc", **OPTIONS | {"draws": 10**9})
+        HDPHMM().fit(SERIES, checkpoint=path / "absent" / "fit.nc", **OPTIONS | {"draws": 10**7})
     syncs = count()
 
     def fill_up(_):
