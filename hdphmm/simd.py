@@ -154,6 +154,12 @@ def _shift_into_exponent(builder: Any, vector: Any) -> Any:
     return builder.bitcast(builder.shl(builder.bitcast(vector, _INTEGERS), _INTEGERS([52] * LANES)), _DOUBLES)
 
 
+def _read_exponent(builder: Any, vector: Any) -> Any:
+    """The biased exponent of positive numbers, plus 2^52."""
+    bits = builder.lshr(builder.bitcast(vector, _INTEGERS), _INTEGERS([52] * LANES))
+    return builder.bitcast(builder.or_(bits, _INTEGERS([(1023 + 52) << 52] * LANES)), _DOUBLES)
+
+
 load: Callable[[Any, int, int], Vector] = _load  # array[row, column : column + LANES], unchecked
 store: Callable[[Any, int, int, Vector], None] = _store
 spread: Callable[[Any, int, int], Vector] = _spread  # array[row, column] in every lane, unchecked
@@ -163,7 +169,9 @@ maximum: Callable[[Vector, Vector], Vector] = _instruction(_VECTOR, _larger)
 total: Callable[[Vector], float] = _fold(_add)
 largest: Callable[[Vector], float] = _fold(_larger)
 _low_bits_as_exponent = _instruction(_VECTOR, _shift_into_exponent)
+_exponent = _instruction(_VECTOR, _read_exponent)
 
+_ODD_SERIES = tuple(2.0 / power for power in range(21, 1, -2))
 _SERIES = tuple(1.0 / math.factorial(power) for power in range(12, -1, -1))
 _ROUNDER = 1.5 * 2.0**52 + 1023.0  # Adding this rounds to an integer, left in the low bits with its bias.
 _LOG2_HIGH, _LOG2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
@@ -182,3 +190,18 @@ def exp(x: Vector) -> Vector:
         even, odd = even * square + splat(_SERIES[power]), odd * square + splat(_SERIES[power + 1])
     series = (even * rest + odd) * rest + splat(1.0)
     return where_above(x, splat(_LEAST), series * _low_bits_as_exponent(rounded), splat(0.0))
+
+
+@inner
+def log(x: Vector) -> Vector:
+    """The logarithm of values from 1e-307 to 1e307, to a relative 1e-15. Others are taken as the nearer end."""
+    bounded = where_above(x, splat(1e307), splat(1e307), maximum(splat(1e-307), x))
+    twos = _exponent(bounded * splat(math.sqrt(2.0))) - splat(2.0**52 + 1023.0)
+    near_one = bounded * _low_bits_as_exponent(splat(_ROUNDER) - twos)
+    ratio = (near_one - splat(1.0)) / (near_one + splat(1.0))  # The log is twice its inverse tanh.
+    square = ratio * ratio
+    fourth, odd, even = square * square, splat(_ODD_SERIES[0]), splat(_ODD_SERIES[1])
+    for power in range(2, 10, 2):
+        odd, even = odd * fourth + splat(_ODD_SERIES[power]), even * fourth + splat(_ODD_SERIES[power + 1])
+    series = ((odd * square + even) * square + splat(2.0)) * ratio
+    return series + twos * splat(_LOG2_LOW) + twos * splat(_LOG2_HIGH)

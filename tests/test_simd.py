@@ -32,6 +32,13 @@ def exponentials(values):
     return values.ravel()
 
 
+@numba.njit
+def logarithms(values):
+    for row in range(len(values)):
+        store(values, row, 0, simd.log(load(values, row, 0)))
+    return values.ravel()
+
+
 @settings(derandomize=True, deadline=None)
 @given(arrays(float, (2, LANES + 3), elements=st.integers(-99, 99).map(lambda n: n / 4), fill=st.nothing()))
 def test_operations_match_numpy_and_write_only_their_lanes(values):
@@ -51,6 +58,18 @@ def test_exp_is_precise_over_its_range():
 def test_exp_gives_zero_for_what_it_cannot_hold():
     values = np.array([[0.0, -0.0, -300.1, -746.0, -1e308, -np.inf, np.nan, -1e18]])
     assert exponentials(values).tolist() == [1, 1, 0, 0, 0, 0, 0, 0]
+
+
+def test_log_is_precise_over_its_range():
+    near_one = 1 + np.outer([-1, 1], np.logspace(-16, -1, 400)).ravel()
+    values = np.concatenate([np.logspace(-307, 307, 8_000), np.linspace(0.25, 4, 80_000), near_one])
+    np.testing.assert_allclose(logarithms(values.reshape(-1, LANES).copy()), np.log(values), rtol=1e-15)
+
+
+def test_log_stays_finite_outside_its_range_and_keeps_nan():
+    values = np.array([[0.0, -1.0, 1e-320, 1e308, np.inf, np.nan, 1.0, 2.0]])
+    expected = np.log(np.clip(values[0], 1e-307, 1e307))
+    np.testing.assert_allclose(logarithms(values), expected, rtol=1e-15)
 
 
 @pytest.mark.parametrize("values", [np.ones((2, 16), np.float32), np.ones((2, 32))[:, ::2], np.ones(16)])

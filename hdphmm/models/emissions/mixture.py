@@ -187,10 +187,11 @@ class MixtureFamily(Extension[LinearGaussian]):
     def _assign(self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator) -> None:
         """Redraw the component of each row that has one, with its missing cells summed out."""
         own, base = self.by_component(parameters, 1)
+        plain, assigned = columns_of(rows, slice(-2)), np.where(rows[:, -1] >= 0, path, -1)
         for state in np.flatnonzero(np.bincount(path)):
-            steps = np.flatnonzero((path == state) & (rows[:, -1] >= 0))
+            steps = np.flatnonzero(assigned == state)
             members = base[state * self.components : (state + 1) * self.components]
-            densities = self.base.log_likelihood(np.ascontiguousarray(rows[steps, :-2]), members)
+            densities = self.base.log_likelihood(plain.take(steps, axis=0), members)
             rows[steps, -2:] = _draw_components(densities + own[state, :, 0], rng.random(len(steps)))
 
     def impute(self, data: Sequences, path: Labels, parameters: Floats, rng: np.random.Generator) -> Floats:
@@ -235,7 +236,6 @@ class MixtureFamily(Extension[LinearGaussian]):
 def _sum_components(densities: Floats, log_weights: Floats, out: Floats) -> None:
     """Put in `out` (n, K) the log of the sum over components. densities : (n, C × K). log_weights : (C, K)."""
     components, width = log_weights.shape
-    sums = np.empty((1, LANES))
     for step in range(len(out)):
         for lane in range(0, width, LANES):
             top, total = splat(-np.inf), splat(0.0)
@@ -244,10 +244,7 @@ def _sum_components(densities: Floats, log_weights: Floats, out: Floats) -> None
             for c in range(components):
                 term = load(densities, step, c * width + lane) + load(log_weights, c, lane)
                 total = total + simd.exp(term - top)
-            store(out, step, lane, top)
-            store(sums, 0, 0, total)
-            for i in range(LANES):
-                out[step, lane + i] += math.log(sums[0, i])
+            store(out, step, lane, top + simd.log(total))
 
 
 @kernel

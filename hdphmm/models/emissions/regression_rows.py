@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints
+from hdphmm.compiled import kernel
 from hdphmm.data import Sequences
 from hdphmm.errors import DataError
 from hdphmm.models.checks import require_numbers
@@ -100,7 +101,16 @@ class RegressionRows(Family):
     def scaled(self, rows: Floats, roots: Floats) -> Floats:
         """Rows whose precision is multiplied by the squares of `roots`, (n,)."""
         result = rows.copy()
-        self.grouped(result)[..., 1:] *= roots[:, None, None]
+        _scale_groups(result, roots, self.shape.groups, self.shape.width)
         if self.is_wide(rows):
             gaps.split(result, self.shape).values[:] *= roots[:, None]
         return result
+
+
+@kernel
+def _scale_groups(rows: Floats, roots: Floats, groups: int, width: int) -> None:
+    """Multiply all but the count of each group by its row's root."""
+    for step in range(len(rows)):
+        for group in range(groups):
+            for entry in range(group * width + 1, (group + 1) * width):
+                rows[step, entry] *= roots[step]

@@ -2,10 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, gammaln
 
 from hdphmm.arrays import Floats, Labels
 from hdphmm.compiled import kernel, part
@@ -16,10 +14,13 @@ from hdphmm.models.emissions.extension import Extension, columns_of, numbers
 from hdphmm.models.emissions.family import Footprint, Statistics
 from hdphmm.models.emissions.gaussian import GaussianSettings
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
+from hdphmm.models.emissions.student_scales import Fit, draw_factors, sum_out_factors
+from hdphmm.simd import padded
 from hdphmm.variates import slice_step
 
 _LEAST_WIDENING, _WIDENING_TAIL = 25.0, 0.25  # The Pareto prior of the outliers' variance ratio.
 _OWN = 5  # The columns of statistics before the base's.
+_BLOCK = 4_096  # Rows whose fit to every state is held at once.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,21 +64,6 @@ class StudentT(GaussianSettings):
         return StudentFamily(base.columns, prior, base, float(self.df), float(self.outliers))
 
 
-class _Fit(NamedTuple):
-    """Rows in states: the weighted log density at precision factor a is peak + power × log a − loss × a."""
-
-    peak: Floats
-    power: Floats
-    loss: Floats
-
-    def averaged(self, shape: float, rate: Floats | float) -> Floats:
-        """The log of its mean over a ~ Gamma(shape, rate), less the peak."""
-        result = np.log(self.loss + rate)
-        result *= -(shape + self.power)
-        result += gammaln(shape + self.power) - math.lgamma(shape)
-        return np.add(result, shape * np.log(rate), out=result)
-
-
 @dataclass(frozen=True, eq=False)
 class StudentFamily(Extension[LinearGaussian]):
     """A step's precision has the factor a ~ Gamma(df / 2, df / 2), or for an outlier Gamma(1 / 2, widening / 2).
@@ -106,13 +92,11 @@ class StudentFamily(Extension[LinearGaussian]):
         return np.column_stack([rows, rows, np.outer(observed, [1.0, 0.0, 0.0, 1.0, 0.0])])
 
     def statistics(self, rows: Floats, labels: Labels, states: int) -> Statistics:
-        own = [np.bincount(labels, column, states) for column in rows[:, -_OWN:].T]
-        return np.column_stack(
-            [*own, self.base.statistics(columns_of(rows, self._halves(rows)[0]), labels, states)]
-        )
+        base = self.base.statistics(columns_of(rows, self._halves(rows)[0]), labels, states)
+        return np.concatenate([_own_sums(rows, labels, states), base], axis=1)
 
     def _joined(self, base: Floats, prior: Floats) -> Floats:
-        return np.column_stack([base, np.tile(prior[-2:], (len(base), 1))])
+        return np.concatenate([base, prior[None, -2:].repeat(len(base), axis=0)], axis=1)
 
     def draw(
         self, statistics: Statistics, prior: Floats, rng: np.random.Generator, current: Floats | None = None
@@ -154,50 +138,32 @@ class StudentFamily(Extension[LinearGaussian]):
     def collapse(self, statistics: Statistics, prior: Floats) -> object:
         return self.base.collapse(_sums(statistics), prior[:-2])
 
-    def _fit(self, rows: Floats, parameters: Floats) -> _Fit:
-        """The fit of plain base rows to every state: (n, K), but for the powers (n, 1)."""
-        peak = self.base.log_peak(rows, _inner(parameters))
-        loss = peak - self.base.log_likelihood(rows, _inner(parameters))
-        return _Fit(
-            peak, 0.5 * self.weight * self.base.observed(rows)[:, None], np.maximum(loss, 0.0, out=loss)
-        )
-
-    def _mix(self, fit: _Fit, parameters: Floats) -> tuple[Floats, Floats]:
-        """The log likelihoods, and the log odds of an outlier."""
-        ordinary = fit.averaged(0.5 * self.df, 0.5 * self.df)
-        if not self.outliers:
-            return ordinary + fit.peak, np.full(ordinary.shape, -np.inf)
-        share, widening = parameters[:, -2:].T
-        odds = fit.averaged(0.5, 0.5 * widening) - ordinary + np.log(share / (1.0 - share))
-        ordinary += fit.peak + np.log1p(-share) + np.maximum(odds, 0.0)
-        return ordinary + np.log(1.0 + np.exp(-np.abs(odds))), odds
+    def _fit(self, rows: Floats, parameters: Floats) -> Fit:
+        """The fit of plain base rows to every state, padded to whole vectors."""
+        parameters = parameters.take(np.arange(padded(len(parameters))), axis=0, mode="clip")
+        inner, (shares, widenings) = _inner(parameters), parameters[:, -2:].T.copy()
+        peaks, densities = self.base.log_peak(rows, inner), self.base.log_likelihood(rows, inner)
+        return Fit(peaks, densities, 0.5 * self.weight * self.base.observed(rows), self.df, shares, widenings)
 
     def log_likelihood(self, rows: Floats, parameters: Floats) -> Floats:
-        result = self._mix(self._fit(columns_of(rows, self._halves(rows)[1]), parameters), parameters)[0]
-        result[rows[:, -_OWN] == 0] = 0.0
-        return result
+        result = sum_out_factors(self._fit(columns_of(rows, self._halves(rows)[1]), parameters))
+        return columns_of(result, slice(len(parameters)))
 
     def _draw_factors(
         self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator
     ) -> Floats:
         """[outlier, a, offset] for each plain base row, with its missing cells summed out."""
         result = np.empty((len(rows), 3))
-        for state in np.flatnonzero(np.bincount(path)):
-            steps, own = np.flatnonzero(path == state), parameters[state : state + 1]
-            fit = self._fit(rows[steps], own)
-            likelihood, odds = self._mix(fit, own)
-            wild = rng.random(odds.shape) < expit(odds)
-            shapes, rates = 0.5 * np.where(wild, 1.0, self.df), 0.5 * np.where(wild, own[0, -1], self.df)
-            factors = rng.standard_gamma(shapes + fit.power) / (rates + fit.loss)
-            result[steps] = np.hstack([wild, factors, likelihood - fit.peak + factors * fit.loss])
+        for start in range(0, len(rows), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            draw_factors(self._fit(rows[block], parameters), path[block], rng, result[block])
         return result
 
     def augment(self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator) -> None:
         scaled, plain = self._halves(rows)
         base = columns_of(rows, plain)
-        wild, factors, offsets = (self._draw_factors(base, path, parameters, rng) * rows[:, -_OWN, None]).T
-        rows[:, -4:] = np.column_stack([wild, wild * factors, factors, offsets])
-        rows[:, scaled] = self.base.scaled(base, np.sqrt(factors))
+        roots = _keep_factors(rows, self._draw_factors(base, path, parameters, rng))
+        rows[:, scaled] = self.base.scaled(base, roots)
         if self.base.latent:
             self.base.augment(rows, path, _inner(parameters), rng)
 
@@ -233,6 +199,28 @@ def _sums(statistics: Statistics) -> Statistics:
 def _inner(parameters: Floats) -> Floats:
     """The base's parameters."""
     return columns_of(parameters, slice(-2))
+
+
+@kernel
+def _own_sums(rows: Floats, labels: Labels, states: int) -> Floats:
+    """Each state's sums of the columns that end the rows."""
+    result, start = np.zeros((states, _OWN)), rows.shape[1] - _OWN
+    for step, state in enumerate(labels):
+        for column in range(_OWN):
+            result[state, column] += rows[step, start + column]
+    return result
+
+
+@kernel
+def _keep_factors(rows: Floats, drawn: Floats) -> Floats:
+    """Write [outlier, a, offset] into the rows that have an observation, and give each row's √a."""
+    roots = np.empty(len(rows))
+    for step in range(len(rows)):
+        observed = rows[step, -_OWN]
+        wild, factor = observed * drawn[step, 0], observed * drawn[step, 1]
+        rows[step, -4], rows[step, -3], rows[step, -2] = wild, wild * factor, factor
+        rows[step, -1], roots[step] = observed * drawn[step, 2], math.sqrt(factor)
+    return roots
 
 
 @part
