@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from hdphmm import simd
 from hdphmm.arrays import Floats, Ints
 from hdphmm.compiled import inner, kernel
 from hdphmm.models.emissions.gaps import HELD, MODELLED
@@ -19,16 +20,16 @@ _PIVOTS = 4  # Multiplied before each logarithm: few enough not to overflow.
 
 @inner
 def _dot(work: Floats, one: int, other: int, height: int) -> Vector:
-    total = splat(0.0)
+    a = b = c = d = splat(0.0)  # Taking turns, so that no sum waits for the one before.
     for i in range(height):
-        total = total + load(work, one, i * LANES) * load(work, other, i * LANES)
-    return total
+        a, b, c, d = b, c, d, a + load(work, one, i * LANES) * load(work, other, i * LANES)
+    return (a + b) + (c + d)
 
 
 @inner
 def _eliminate(work: Floats, begin: int, end: int, last: int, height: int) -> Vector:
     """Take the columns from `begin` to `end` out of those up to `last`. Gives their log Gram determinant."""
-    total, product, spare = splat(0.0), splat(1.0), len(work) - 1
+    total, product = splat(0.0), splat(1.0)
     for column in range(begin, end):
         pivot = _dot(work, column, column, height)
         for later in range(column + 1, last + 1):
@@ -37,10 +38,7 @@ def _eliminate(work: Floats, begin: int, end: int, last: int, height: int) -> Ve
                 store(work, later, i, load(work, later, i) - share * load(work, column, i))
         product = product * pivot
         if column == end - 1 or (column - begin) % _PIVOTS == _PIVOTS - 1:
-            store(work, spare, 0, product)
-            for i in range(LANES):
-                work[spare, i] = math.log(work[spare, i])
-            total, product = total + load(work, spare, 0), splat(1.0)
+            total, product = total + simd.log(product), splat(1.0)
     return total
 
 
@@ -51,10 +49,11 @@ def _gather(values: Floats, entries: Ints, table: Floats, lane: int, responses: 
     for r in range(responses):
         residual = splat(0.0)
         for j in range(size - responses + r + 1):
-            residual = residual + load(table, r * size + j, lane) * splat(values[j])
+            residual = residual + load(table, r * size + j, lane) * splat(values[np.uint64(j)])
         store(work, len(entries), r * LANES, residual)
-        for column in range(len(entries)):
-            store(work, column, r * LANES, load(table, r * size + entries[column], lane))
+    for column, entry in enumerate(entries):
+        for r in range(responses):
+            store(work, column, r * LANES, load(table, r * size + entry, lane))
 
 
 @inner
@@ -109,7 +108,7 @@ def _overwrite(
         for lane in range(0, table.shape[1], LANES):
             _gather(values, entries[:count], table, lane, responses, work)
             constant = load(table, constants + responses, lane)
-            whole = constant - splat(0.5) * _dot(work, count, count, responses)
+            whole = constant - splat(0.5) * _dot(work, count, count, responses if held else 0)
             constant = constant - splat(0.5) * _eliminate(work, 0, absent, count, responses)
             for column in range(absent):
                 constant = constant - load(table, constants + entries[column] - size + responses, lane)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import cholesky_banded
 from scipy.linalg.lapack import dtbtrs
 
-from hdphmm.arrays import Floats, Ints, Labels
+from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import inner, kernel
 from hdphmm.models.emissions import gaps
 
@@ -21,7 +21,7 @@ def _quadratic(whitening: Floats, precision: Floats, values: Floats, entries: In
         form[a, count] = 0.0
     for r in range(responses):
         residual = 0.0
-        for j in range(size - responses + r + 1):
+        for j in range(np.uint64(size - responses + r + 1)):
             residual += whitening[r, j] * values[j]
         for a in range(count):
             form[a, count] += whitening[r, entries[a]] * residual
@@ -68,6 +68,8 @@ def _add_form(form: Floats, cells: Ints, begin: int, factor: float, band: Floats
 def _add_rows(
     values: Floats,
     numbers: Ints,
+    places: Ints,
+    modelled: Flags,
     path: Labels,
     whitening: Floats,
     precision: Floats,
@@ -75,15 +77,18 @@ def _add_rows(
     band: Floats,
     slope: Floats,
 ) -> None:
-    """Add each row's f(observed)^w f(missing | observed). numbers : (n, M) each entry's cell, or -1."""
-    responses, size = whitening.shape[1:]
+    """Add each row's f(observed)^w f(missing | observed).
+
+    numbers : (n × cells,) each cell's place in the system, or -1. places : (M,) see `_places`.
+    """
+    (responses, size), stride = whitening.shape[1:], len(numbers) // len(values)
     entries, cells, form = np.empty(size, np.int64), np.empty(size, np.int64), np.empty((size + 1, size + 1))
     for step in range(len(values)):
         count = absent = 0
-        for j in range(size - 1, -1, -1):
-            if numbers[step, j] >= 0:
-                entries[count], cells[count] = j, numbers[step, j]
-                count, absent = count + 1, absent + (j >= size - responses)
+        for j in range(size - 1 if modelled[step] else 0, 0, -1):
+            number = numbers[step * stride + places[j]]
+            entries[count], cells[count] = j, number
+            count, absent = count + (number >= 0), absent + ((number >= 0) & (j >= size - responses))
         if count == 0:
             continue
         _quadratic(whitening[path[step]], precision[path[step]], values[step], entries[:count], form)
@@ -91,6 +96,13 @@ def _add_rows(
         if weight < 1.0 and absent < count:
             _sweep(form, absent, count)
             _add_form(form, cells[:count], absent, weight - 1.0, band, slope)
+
+
+def _places(size: int, cells: int, order: int, responses: int) -> Ints:
+    """Where each entry of u lies among all the steps' cells, counted from its own step's first."""
+    result = np.zeros((order + 1, size), np.int64)
+    gaps.lay_out(result, np.arange(-order * cells, cells).reshape(order + 1, cells), order, responses)
+    return result[-1]
 
 
 def draw_cells(
@@ -103,22 +115,22 @@ def draw_cells(
     responses, size = whitening.shape[1:]
     covariates, modelled = size - 1 - (order + 1) * responses, wide.kinds == gaps.MODELLED
     cells, missing = (gaps.cells_of(part, covariates, responses) for part in (wide.values, wide.doubts))
-    steps, places = np.nonzero((missing != 0) & (wide.kinds != gaps.IDLE)[:, None])
-    if len(steps) == 0:
+    drawn, width = np.flatnonzero((missing != 0) & (wide.kinds != gaps.IDLE)[:, None]), cells.shape[1]
+    if len(drawn) == 0:
         return cells
-    numbered, numbers = np.full(cells.shape, -1), np.full((len(cells), size), -1)
-    numbered[steps, places] = np.arange(len(steps))
-    gaps.lay_out(numbers, numbered, order, responses)
-    numbers[~modelled] = -1
-    reach = (np.searchsorted(steps, steps + order, side="right") - np.arange(len(steps))).max()
-    band = np.zeros((len(steps), reach))
-    band[:, 0] = (places < covariates) | ~modelled[steps]
-    slope, values = band[:, 0] * cells[steps, places], np.ascontiguousarray(wide.values)
-    _add_rows(values, numbers, path, whitening, whitening.mT @ whitening, weight, band, slope)
+    steps, numbers = drawn // width, np.full(cells.size, -1)
+    numbers[drawn] = np.arange(len(drawn))
+    reach = np.convolve(np.bincount(steps), np.ones(order + 1, np.int64)).max()  # The most cells in one row.
+    band, standard = np.zeros((len(drawn), reach)), (drawn < steps * width + covariates) | ~modelled[steps]
+    band[:, 0], slope = standard, standard * cells.take(drawn)
+    values, places = np.ascontiguousarray(wide.values), _places(size, width, order, responses)
+    _add_rows(
+        values, numbers, places, modelled, path, whitening, whitening.mT @ whitening, weight, band, slope
+    )
     band[:, 0] *= 1.0 + _RIDGE
     factor = cholesky_banded(band.T, overwrite_ab=True, lower=True, check_finite=False)
-    whitened = rng.standard_normal(len(steps)) - dtbtrs(factor, slope, uplo="L")[0]
-    cells[steps, places] += dtbtrs(factor, whitened, uplo="L", trans="T")[0]
+    whitened = rng.standard_normal(len(drawn)) - dtbtrs(factor, slope, uplo="L")[0]
+    cells.put(drawn, cells.take(drawn) + dtbtrs(factor, whitened, uplo="L", trans="T")[0])
     return cells
 
 
