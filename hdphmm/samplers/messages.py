@@ -8,13 +8,14 @@ max(pi[i, j], cap) if pi[i, j] > u, and 0 otherwise. Slices and a cap of 0 give 
 import numpy as np
 
 from hdphmm import simd
-from hdphmm.arrays import Flags, Floats, Labels
+from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import inner, kernel, part
 from hdphmm.simd import LANES, Vector, load, splat, store, where_above
 from hdphmm.variates import keyed_uniform
 
 # A step's messages sum to at least _RESCALE, so what is dropped is below 1e-40 of the whole.
 _RESCALE, _NEGLIGIBLE = 1e-20, 1e-60
+_FEW = 4 * LANES  # With more states, it pays to list those whose message is not 0.
 
 
 def pad_transitions(transitions: Floats) -> Floats:
@@ -37,21 +38,46 @@ def _weight(transitions: Floats, row: int, lane: int, level: float, cap: float) 
 
 
 @inner
+def _list_sources(messages: Floats, row: int, states: int, sources: Ints) -> int:
+    """List the states whose message is not 0, and give their number; or give -1, for all, if that saves little."""
+    if states <= _FEW:
+        return -1
+    count = 0
+    for state in range(states):
+        sources[np.uint64(count)] = state
+        count += messages[row, state] != 0.0
+    return count if 3 * count < 2 * states else -1
+
+
+@inner
 def _predict(
-    messages: Floats, row: int, first: bool, transitions: Floats, lane: int, level: float, cap: float
+    messages: Floats,
+    row: int,
+    first: bool,
+    transitions: Floats,
+    lane: int,
+    level: float,
+    cap: float,
+    sources: Ints,
+    count: int,
 ) -> Vector:
-    """A vector of the weights of reaching each state from one row of the messages."""
+    """A vector of the weights of reaching each state from one row of the messages, given `_list_sources`."""
     states = len(transitions) - 1
     if first:
         return _weight(transitions, states, lane, level, cap)
     even, odd = splat(0.0), splat(0.0)
-    # The row after the last state meets a padding message, which is 0.
-    for source in range(0, states, 2):
-        if states > 4 * LANES and messages[row, source] == 0.0 and messages[row, source + 1] == 0.0:
-            continue
-        here, beside = simd.spread(messages, row, source), simd.spread(messages, row, source + 1)
-        even = even + here * _weight(transitions, source, lane, level, cap)
-        odd = odd + beside * _weight(transitions, source + 1, lane, level, cap)
+    if count < 0:
+        # The row after the last state meets a padding message, which is 0.
+        for source in range(0, states, 2):
+            here, beside = simd.spread(messages, row, source), simd.spread(messages, row, source + 1)
+            even = even + here * _weight(transitions, source, lane, level, cap)
+            odd = odd + beside * _weight(transitions, source + 1, lane, level, cap)
+    for place in range(count):
+        source = sources[place]
+        even, odd = (
+            odd,
+            even + simd.spread(messages, row, source) * _weight(transitions, source, lane, level, cap),
+        )
     return even + odd
 
 
@@ -77,13 +103,21 @@ def _exponentiate(log_likelihood: Floats, messages: Floats, shifts: Floats) -> N
 
 @inner
 def _advance(
-    messages: Floats, step: int, first: bool, transitions: Floats, level: float, cap: float, scale: float
+    messages: Floats,
+    step: int,
+    first: bool,
+    transitions: Floats,
+    level: float,
+    cap: float,
+    scale: float,
+    sources: Ints,
+    count: int,
 ) -> float:
     """Multiply a step's likelihoods by the weights of reaching each state; give the sum."""
     mass = splat(0.0)
     for lane in range(0, messages.shape[1], LANES):
         likelihood = load(messages, step + 1, lane) * splat(scale)
-        message = _predict(messages, step, first, transitions, lane, level, cap) * likelihood
+        message = _predict(messages, step, first, transitions, lane, level, cap, sources, count) * likelihood
         store(messages, step + 1, lane, where_above(message, splat(_NEGLIGIBLE), message, splat(0.0)))
         mass = mass + message
     return simd.total(mass)
@@ -118,16 +152,16 @@ def filter_forward(
     for state in range(width):
         messages[0, state] = before[state]
     _exponentiate(log_likelihood, messages, shifts)
-    mass = 1.0
+    mass, sources = 1.0, np.empty(width, np.int64)
     for step in range(steps):
         starts, level = first[step], slices[step]
         scale = 1.0 if starts else 1.0 / mass
-        mass = _advance(messages, step, starts, transitions, level, cap, scale)
+        count = _list_sources(messages, step, len(transitions) - 1, sources)
+        mass = _advance(messages, step, starts, transitions, level, cap, scale, sources, count)
         if not mass > _RESCALE:
             for lane in range(0, width, LANES):
-                store(
-                    messages, step + 1, lane, _predict(messages, step, starts, transitions, lane, level, cap)
-                )
+                prediction = _predict(messages, step, starts, transitions, lane, level, cap, sources, count)
+                store(messages, step + 1, lane, prediction)
             mass, shifts[step] = _weigh_in_logs(messages[step + 1], log_likelihood[step], scale)
             if not mass > 0.0:
                 break
@@ -199,13 +233,16 @@ def smooth_backward(messages: Floats, first: Flags, transitions: Floats, after: 
     """
     steps, width = len(messages) - 1, messages.shape[1]
     arrivals, ratio = _arrivals(transitions), after.copy().reshape(1, width)
+    states, sources = len(transitions) - 1, np.empty(width, np.int64)
     for row in range(steps, 0, -1):
+        count = _list_sources(messages, row, states, sources)
         for lane in range(0, width, LANES):
-            prediction = _predict(messages, row, first[row], transitions, lane, 0.0, 0.0)
+            prediction = _predict(messages, row, first[row], transitions, lane, 0.0, 0.0, sources, count)
             store(ratio, 0, lane, load(ratio, 0, lane) / simd.maximum(prediction, splat(1e-200)))
-        mass = splat(0.0)
+        mass, count = splat(0.0), _list_sources(ratio, 0, states, sources)
         for lane in range(0, width, LANES):
-            message = load(messages, row, lane) * _predict(ratio, 0, first[row], arrivals, lane, 0.0, 0.0)
+            onward = _predict(ratio, 0, first[row], arrivals, lane, 0.0, 0.0, sources, count)
+            message = load(messages, row, lane) * onward
             store(messages, row, lane, message)
             mass = mass + message
         scale = splat(1.0 / simd.total(mass))

@@ -46,6 +46,13 @@ def run_lengths(path: Labels) -> Labels:
     return result
 
 
+def visit_stops(path: Labels, offsets: Ints) -> Ints:
+    """Where each visit to a state ends: at a change of state, or at the end of a sequence."""
+    ends = first_steps(offsets)
+    ends[1:-1] |= path[1:] != path[:-1]
+    return np.flatnonzero(ends)[1:]
+
+
 @kernel
 def relabel(path: Labels, labels: Labels) -> None:
     """Replace each state k with labels[k]."""

@@ -116,10 +116,9 @@ def _split(
     pair = split_pair(state, division, sampler.prior.truncation, rng)
     gain = family.log_marginal(statistics, state.prior).sum() - whole[0] - log_proposal
     # Stickiness learned from the unsplit path may be what the split refutes, so loose urns get a try too.
-    now = _log_urns(state, state.concentrations)
     for concentrations in (state.concentrations, sampler.prior.loosened(state.concentrations)):
-        ratio = log_urn_ratio(pair, concentrations, sampler.prior.truncation)
-        if gain + ratio + min(_log_urns(state, concentrations) - now, 0.0) > 0:
+        score = gain + log_urn_ratio(pair, concentrations, sampler.prior.truncation)
+        if score > 0 and score + _log_urns(state, concentrations) > _log_urns(state, state.concentrations):
             state = state._replace(concentrations=concentrations)
             return apply_split(state, shard, division, pair, statistics, parameters)
     return state

@@ -107,9 +107,10 @@ def log_urn_ratio(pair: Pair, concentrations: Floats, truncation: float) -> floa
 def split_pair(state: State, division: Division, truncation: float, rng: np.random.Generator) -> Pair:
     """The configuration after a state's steps were divided, with proposed weights."""
     (one, other), gamma = division.pair.tolist(), state.concentrations[1]
-    counts = np.insert(np.insert(state.counts, other, 0, axis=0), other, 0, axis=1)
+    counts = np.zeros_like(division.counts)
+    counts[:other, :other], counts[-1, :other] = state.counts[:-1], state.counts[-1]
     counts[one], counts[:, one] = 0, 0
-    counts = np.ascontiguousarray(counts + division.counts)
+    counts += division.counts
     taken, left = 0.0, 1.0
     if truncation < math.inf:
         taken, left = beta_shares(

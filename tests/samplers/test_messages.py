@@ -1,6 +1,6 @@
 """Message passing against a sum over every path."""
 
-from itertools import product
+from itertools import groupby, product
 
 import numpy as np
 import pytest
@@ -47,8 +47,8 @@ def assert_smooths(log_likelihood, first, transitions):
 
 @st.composite
 def models(draw, scales):
-    """Sizes lie on both sides of a vector's length, and of that at which empty vectors are skipped."""
-    states, steps = draw(st.sampled_from([(1, 3), (2, 1), (2, 8), (3, 6), (7, 4), (8, 4), (9, 4), (25, 3)]))
+    """Sizes lie on both sides of a vector's length, and of that at which states with no message are skipped."""
+    states, steps = draw(st.sampled_from([(1, 3), (2, 1), (2, 8), (3, 6), (7, 4), (8, 4), (9, 4), (41, 3)]))
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     first = np.concatenate([[True], rng.random(steps - 1) < 0.2, [True]])
     log_likelihood = draw(st.sampled_from(scales)) * rng.normal(size=(steps, states)) - 1e3 * rng.random()
@@ -116,3 +116,11 @@ def test_redrawing_a_block_keeps_the_law_of_the_path(block, cap):
     assert np.flatnonzero((after != before).mean(axis=0) > 0).tolist() == list(block)
     seen = np.bincount(after @ 2 ** np.arange(5)[::-1], minlength=len(every))
     assert stats.chisquare(seen, len(after) * softmax(logs)).pvalue > LEVEL
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1), min_size=1))
+def test_visits_stop_at_changes_and_at_the_ends_of_sequences(sequences):
+    lengths = [len(list(run)) for own in sequences for _, run in groupby(own)]
+    stops = paths.visit_stops(np.concatenate(sequences), np.cumsum([0, *map(len, sequences)]))
+    assert stops.tolist() == np.cumsum(lengths).tolist()
