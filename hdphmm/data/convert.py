@@ -200,6 +200,8 @@ def _tables(items: dict, like: tuple[Column, ...] | None, grouping: Grouping, *k
 
 
 def _match(table: Table, names: Sequence[Hashable], owner: str, exactly: bool = False) -> Table:
+    if table.names == tuple(names):
+        return table
     same_width = len(table.names) == len(names)
     positional = list(names) == list(range(len(names)))
     if set(names) <= set(table.names) and (same_width or not (exactly or positional)):

@@ -14,6 +14,8 @@ _HOLIDAY_EVIDENCE = 3
 def continue_index(index: pd.Index, steps: int) -> pd.Index:
     """Return the next `steps` labels at the index's usual spacing, or positions if it has none."""
     count = len(index)
+    if isinstance(index, pd.RangeIndex) and index.step == 1:
+        return pd.RangeIndex(index.stop, index.stop + steps, name=index.name)
     if index.is_monotonic_increasing and index.is_unique and not index.hasnans:
         if isinstance(index, pd.DatetimeIndex):
             return _continue_dates(index, steps).rename(index.name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,15 @@ class Sequences:
             return clock[start - first : stop - first]
         return clock[self.order[start:stop] - first]
 
+    def joined_index(self) -> pd.Index:
+        """Return every sequence's `index`, end to end."""
+        clocks = [container.clock for container in self.containers]
+        if all(clock is None for clock in clocks):
+            return pd.Index(np.arange(len(self)) - self.offsets[:-1].repeat(np.diff(self.offsets)))
+        if self.grouping == "one" and (clock := clocks[0]) is not None:
+            return clock if self.order is None else clock[self.order]
+        return self.index(0).append([self.index(i) for i in range(1, self.n_sequences)])
+
     def future_index(self, i: int, steps: int) -> pd.Index:
         """Return the `steps` time labels that follow sequence `i`, or positions if its labels do not rise."""
         return continue_index(self.index(i), steps)
@@ -150,8 +160,8 @@ class Sequences:
             array[self.order] = in_time_order
         if self.grouping == "one":
             return self.containers[0].fill(array, name, columns)
-        pieces = zip(self.containers, np.split(array, self.offsets[1:-1]), strict=True)
-        parts = [container.fill(piece, name, columns) for container, piece in pieces]
+        pieces = zip(self.containers, pairwise(self.offsets.tolist()), strict=True)
+        parts = [container.fill(array[start:stop], name, columns) for container, (start, stop) in pieces]
         return gather(parts, self.grouping, self.names, self.sequence_name)
 
     def select(self, column_names: Sequence[Hashable]) -> "Sequences":

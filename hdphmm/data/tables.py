@@ -4,7 +4,8 @@ import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,12 @@ class Table:
 
 def library_of(data: object) -> Library:
     """Tell whose object this is, without importing any library."""
-    packages = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
+    return _library_of_type(cast(Hashable, type(data)))
+
+
+@lru_cache
+def _library_of_type(kind: Any) -> Library:
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
     libraries: tuple[Library, ...] = ("pandas", "polars", "xarray")
     return next((library for library in libraries if library in packages), "numpy")
 

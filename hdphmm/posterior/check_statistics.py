@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import entr
 
 from hdphmm.arrays import Flags, Floats, Labels
+from hdphmm.compiled import kernel
 from hdphmm.data import Column, Sequences
-from hdphmm.samplers.paths import expand_runs, run_lengths
+from hdphmm.samplers.paths import expand_runs, run_lengths, visit_stops
 
 _LAGS = (1, 5, 20)
 _LEAST_STEPS = 10  # A state with fewer has no shape to speak of.
@@ -60,7 +61,7 @@ class Statistics:
                 residuals.append(own)
                 squares = own * own
                 pairs = self._pairs(used, 1) & (path[1:] == path[:-1])
-                kurtosis = squares @ squares / used.sum()
+                kurtosis = squares @ squares / np.count_nonzero(used)
                 yield Statistic("tails", "kurtosis within states", column.name), kurtosis
                 yield Statistic(*_OUTLIERS, column.name), kurtosis
                 name = "lag 1 within states"
@@ -71,7 +72,8 @@ class Statistics:
                     _correlation(centred, pairs, 1),
                 )
         if len(residuals) > 1:
-            products = np.array(residuals) @ np.array(residuals).T
+            stacked = np.array(residuals)
+            products = stacked @ stacked.T
             correlations = products / np.sqrt(np.outer(np.diag(products), np.diag(products)))
             strength = np.sqrt(np.mean(correlations[np.triu_indices(len(residuals), 1)] ** 2))
             yield Statistic("between columns", "correlation within states"), strength
@@ -85,14 +87,14 @@ class Statistics:
         """
         places = [place for place, column in self.columns.items() if column.symbols is None]
         ends, states = run_lengths(path)
-        sizes = np.bincount(path)
+        sizes = np.bincount(states, np.diff(ends, prepend=0))
         lasting = sizes / np.bincount(states)
         if not places or lasting.min() >= _FLEETING:
             return path
         neighbours = np.zeros((len(sizes), len(sizes)))
         np.add.at(neighbours, (states[1:], states[:-1]), 1)
         hosts = ((neighbours + neighbours.T) * (sizes > sizes[:, None])).argmax(axis=1)
-        moments = [_moments(values[:, place], path, self.seen[place]) for place in places]
+        moments = [_moments(values[:, place].copy(), path, self.seen[place])[1:] for place in places]
         means, variances = np.array(moments).transpose(1, 0, 2)
         around = ((means - means[:, hosts]) ** 2 / variances).mean(axis=0) < 1
         wide = np.log(variances / variances[:, hosts]).mean(axis=0) > np.log(2)
@@ -105,9 +107,9 @@ class Statistics:
         """The tails along a path from `without_outlier_states`."""
         for place, column in self.columns.items():
             if column.symbols is None:
-                own, used = _standardise(values[:, place], path, self.seen[place])
+                own, used = _standardise(values[:, place].copy(), path, self.seen[place])
                 squares = own * own
-                yield Statistic(*_OUTLIERS, column.name), squares @ squares / used.sum()
+                yield Statistic(*_OUTLIERS, column.name), squares @ squares / np.count_nonzero(used)
 
     def _pairs(self, used: Flags, lag: int) -> Flags:
         """The steps that make a pair with the step `lag` later."""
@@ -147,7 +149,7 @@ class Statistics:
             yield "autocorrelation", f"information at lag {lag}", information if len(later) else np.nan
 
     def _dwell_times(self, path: Labels) -> Measured:
-        stops = np.union1d(run_lengths(path)[0], self.offsets[1:])
+        stops = visit_stops(path, self.offsets)
         lengths, states = np.diff(stops, prepend=0), path[stops - 1]
         yield Statistic("dwell", "mean"), lengths.mean()
         yield Statistic("dwell", "share of one-step visits"), np.mean(lengths == 1)
@@ -157,24 +159,46 @@ class Statistics:
         yield Statistic("dwell", "variation within states"), relative.std() if len(relative) else np.nan
 
 
+@kernel
 def _standardise(values: Floats, path: Labels, seen: Flags) -> tuple[Floats, Flags]:
     """Values less their state's mean, over its standard deviation, and where that is defined; 0 elsewhere."""
-    means, variances = _moments(values, path, seen)
-    used = seen & ((np.bincount(path, seen) >= _LEAST_STEPS) & (variances > 0))[path]
-    return np.where(used, (values - means[path]) / np.sqrt(variances)[path], 0.0), used
+    sizes, means, variances = _moments(values, path, seen)
+    result, used, scales = np.empty(len(path)), np.empty(len(path), np.bool_), np.zeros(len(sizes))
+    for state in range(len(sizes)):
+        if sizes[state] >= _LEAST_STEPS and variances[state] > 0:
+            scales[state] = 1.0 / np.sqrt(variances[state])
+    for step, state in enumerate(path):
+        used[step] = seen[step] and scales[state] > 0
+        result[step] = (values[step] - means[state]) * scales[state] if used[step] else 0.0
+    return result, used
 
 
-def _moments(values: Floats, path: Labels, seen: Flags) -> tuple[Floats, Floats]:
-    """Each state's mean and variance."""
-    values, path, states = values[seen], path[seen], int(path.max()) + 1
-    sizes = np.bincount(path, minlength=states)
-    means = np.bincount(path, values, states) / sizes
-    return means, np.bincount(path, (values - means[path]) ** 2, states) / sizes
+@kernel
+def _moments(values: Floats, path: Labels, seen: Flags) -> tuple[Floats, Floats, Floats]:
+    """Each state's number of values, their mean and their variance."""
+    states = path.max() + 1
+    sizes, means, variances = np.zeros(states), np.zeros(states), np.zeros(states)
+    for step, state in enumerate(path):
+        if seen[step]:
+            sizes[state], means[state] = sizes[state] + 1.0, means[state] + values[step]
+    for state in range(states):
+        means[state] /= sizes[state]
+    for step, state in enumerate(path):
+        if seen[step]:
+            variances[state] += (values[step] - means[state]) ** 2
+    for state in range(states):
+        variances[state] /= sizes[state]
+    return sizes, means, variances
 
 
+@kernel
 def _correlation(centred: Floats, pairs: Flags, lag: int) -> float:
-    earlier, later = centred[:-lag] * pairs, centred[lag:] * pairs
-    return float(earlier @ later / np.sqrt((earlier @ earlier) * (later @ later)))
+    product = earlier = later = 0.0
+    for step in range(len(pairs)):
+        if pairs[step]:
+            one, other = centred[step], centred[np.uint64(step + lag)]
+            product, earlier, later = product + one * other, earlier + one * one, later + other * other
+    return product / np.sqrt(earlier * later)
 
 
 def _entropy(codes: np.ndarray) -> float:

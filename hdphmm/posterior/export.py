@@ -136,9 +136,8 @@ def _constants(data: Sequences) -> xr.Dataset:
     """Each step's sequence and time, where the coordinate cannot give them."""
     if data.n_sequences == 1 and data.index(0).is_unique:
         return xr.Dataset()
-    indexes = [data.index(i) for i in range(data.n_sequences)]
     sequences = _plain(pd.Index(data.names, tupleize_cols=False)).repeat(np.diff(data.offsets))
-    times = _plain(indexes[0].append(indexes[1:]))
+    times = _plain(data.joined_index())
     return xr.Dataset({"sequence": ("step", sequences), "time": ("step", times)}, {"step": _steps(data)})
 
 

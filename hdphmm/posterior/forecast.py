@@ -106,12 +106,14 @@ class Forecast:
                 table[lead + "symbol"] = [symbols[code] for code in shares.argmax(axis=1)]
                 table[lead + "probability"] = shares.max(axis=1)
         table["state"] = self.state_probabilities.argmax(axis=1)
-        indexes = [self.future.index(i) for i in range(self.future.n_sequences)]
-        if len(indexes) == 1:
-            return pd.DataFrame(table, indexes[0])
+        index = self.future.joined_index()
+        if self.future.n_sequences == 1:
+            return pd.DataFrame(table, index)
         name = "sequence" if self.future.sequence_name is None else self.future.sequence_name
-        names = pd.Index(self.future.names, name=name, tupleize_cols=False).repeat(len(indexes[0]))
-        return pd.DataFrame(table, pd.MultiIndex.from_arrays([names, indexes[0].append(indexes[1:])]))
+        names = pd.Index(self.future.names, name=name, tupleize_cols=False).repeat(
+            np.diff(self.future.offsets)
+        )
+        return pd.DataFrame(table, pd.MultiIndex.from_arrays([names, index]))
 
     def plot(self, columns: Any = None, sequence: Hashable = None, history: int | None = None) -> "Figure":
         """Draw the fan: the end of the data, then the median and 50, 80 and 95% intervals, above the states.

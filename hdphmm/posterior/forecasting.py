@@ -86,7 +86,7 @@ def forecast(
         origin.past,
         origin.owners,
         columns,
-        values.compress(modelled, 2),
+        values if modelled.all() else values.compress(modelled, 2),
         paths,
         probabilities,
         labelled.regimes,

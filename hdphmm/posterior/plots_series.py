@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -152,9 +154,13 @@ def _draw_ranges(panel: Axes, edges: Floats, values: Floats, states: Labels, bin
     # A state's rare steps go on top of its bin's usual state, so that they stay visible.
     held = np.argsort(-np.bincount(cells, minlength=len(low)), kind="stable")
     held = held[~np.isnan(low[held])]
-    palette = np.array([state_colour(state) for state in range(count)])
-    x, colours = (edges[1:] + edges[:-1])[held // count] / 2, palette[held % count].tolist()
-    panel.vlines(x, low[held], high[held], colours, lw=0.7, capstyle="round", rasterized=True)
+    palette, x = to_rgba_array([state_colour(state) for state in range(count)]), (edges[1:] + edges[:-1]) / 2
+    # `vlines` would make a masked array of each line, which takes longer than drawing it.
+    ends = np.column_stack([x[held // count], low[held], x[held // count], high[held]]).reshape(-1, 2, 2)
+    panel.add_collection(
+        LineCollection(list(ends), colors=palette[held % count], lw=0.7, capstyle="round", rasterized=True)
+    )
+    panel.autoscale_view()
 
 
 def _draw_symbols(panel: Axes, x: Floats, codes: Floats, states: Labels, bins: Ints, column: Column) -> None:

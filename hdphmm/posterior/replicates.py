@@ -91,7 +91,9 @@ def simulations(training: Training, draws: int | None, seed: Seed) -> list[Simul
 def as_data(like: Sequences, values: Floats, columns: tuple[Column, ...]) -> Any:
     """Values (T, columns) in the user's container, with symbols in place of their codes."""
     names = [column.name for column in columns]
-    return _typed(like.wrap(decode(values, columns), None if names[0] == 0 else names[0], names))
+    decoded = decode(values, columns)
+    wrapped = like.wrap(decoded, None if names[0] == 0 else names[0], names)
+    return _typed(wrapped) if decoded.dtype == object else wrapped
 
 
 def _typed(wrapped: Any) -> Any:

@@ -10,7 +10,7 @@ from hdphmm.data import Sequences
 from hdphmm.errors import ModelError
 from hdphmm.posterior.alignment import overlap
 from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
-from hdphmm.samplers.paths import run_lengths
+from hdphmm.samplers.paths import visit_stops
 
 _MOST_DRAWS = 1_000
 _MOST_CELLS = 2**24
@@ -23,11 +23,10 @@ def segment_table(labelled: LabelledDraws) -> pd.DataFrame:
 
 def segments_of(data: Sequences, states: Labels) -> pd.DataFrame:
     """The `segment_table` of any labels of any data."""
-    stops = np.union1d(run_lengths(states)[0], data.offsets[1:])
+    stops = visit_stops(states, data.offsets)
     starts = np.append(0, stops[:-1])
     owners = np.searchsorted(data.offsets, starts, side="right") - 1
-    indexes = [data.index(i) for i in range(data.n_sequences)]
-    index = indexes[0].append(indexes[1:]) if indexes[1:] else indexes[0]
+    index = data.joined_index()
     table = pd.DataFrame(
         {
             "state": states[starts],
@@ -52,7 +51,7 @@ def state_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
     values = np.column_stack(list(quantities.values()))
     rows = [interval(values[labels == regime], level).T.ravel() for regime in labelled.regimes]
     columns = [name + suffix for name in quantities for suffix in ("", " low", " high")]
-    table = pd.DataFrame(rows, pd.Index(labelled.regimes, name="state"), columns)
+    table = pd.DataFrame(np.array(rows), pd.Index(labelled.regimes, name="state"), columns)
     presence = np.bincount(labels, minlength=labelled.decoder.labels)[labelled.regimes] / len(chosen)
     table = pd.concat([table, pd.Series(presence, table.index, name="presence")], axis=1)
     if problem.known_names:

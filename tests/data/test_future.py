@@ -61,3 +61,22 @@ def test_forecasts_go_back_in_the_users_container():
     assert data.future(1, 1).wrap(np.ones(1)).to_dict() == {1994: 1}
     many = as_sequences({"p": [1.0], "q": pl.Series([1.0, 2.0])}).future(3).wrap(np.arange(6))
     assert many["p"].tolist() == [0, 1, 2] and many["q"].to_list() == [3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("given", "reading", "expected"),
+    [
+        ([np.ones(3), np.ones(1), np.ones(2)], {}, [0, 1, 2, 0, 0, 1]),
+        (np.ones(4), {"lengths": [1, 3]}, [0, 0, 1, 2]),
+        ([pd.Series(1.0, [7, 9]), np.ones(2)], {}, [7, 9, 0, 1]),
+        (
+            pd.DataFrame({"id": list("abab"), "t": [5, 2, 3, 4], "x": 1.0}),
+            {"sequence": "id", "time": "t"},
+            [3, 5, 2, 4],
+        ),
+    ],
+)
+def test_the_joined_index_is_each_sequence_s_in_turn(given, reading, expected):
+    data = as_sequences(given, **reading)
+    assert data.joined_index().tolist() == expected
+    assert [label for i in range(data.n_sequences) for label in data.index(i)] == expected

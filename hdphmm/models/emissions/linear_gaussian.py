@@ -136,7 +136,7 @@ class LinearGaussian(RegressionRows):
         rounding = self.weight * self._rounding(parameters)
         if self.is_wide(rows):
             return self.log_likelihood(self.scaled(rows, np.zeros(len(rows))), parameters) + rounding.T
-        return self.grouped(rows)[..., 0] @ (self.weight * self._constants(parameters) + rounding).T
+        return np.dot(self.grouped(rows)[..., 0], (self.weight * self._constants(parameters) + rounding).T)
 
     def collapse(self, statistics: Floats, prior: Floats) -> Any:
         return gram_table(statistics, prior, self.weight, self.log_units, self.blur)
@@ -178,15 +178,20 @@ class LinearGaussian(RegressionRows):
         return result.reshape(len(rows), -1)
 
     def simulate(self, path: Labels, parameters: Floats, rng: np.random.Generator, given: Floats) -> Floats:
-        known = np.nan_to_num(self.units.standardise(given))
-        series = np.ascontiguousarray(known[:, self.responses])
-        drawn = np.append(np.zeros(self.order, bool), path >= 0)  # `simulate_many` marks given steps with -1.
-        series[drawn] = rng.standard_normal((drawn.sum(), len(self.responses)))
-        fixed = np.column_stack([np.ones(len(path)), known[self.order :, self.covariates]])
-        _run_regression(series, np.ascontiguousarray(fixed), path, *self.regression(parameters))
+        series, fixed = (
+            np.zeros((len(given), len(self.responses))),
+            np.ones((len(path), 1 + len(self.covariates))),
+        )
+        centre, spread = self.units.centre, self.units.spread
+        for slot, column in enumerate(self.covariates, 1):
+            fixed[:, slot] = np.nan_to_num((given[self.order :, column] - centre[column]) / spread[column])
+        held = np.flatnonzero(
+            np.append(np.ones(self.order, bool), path < 0)
+        )  # `simulate_many` marks them with -1.
+        series[held] = np.nan_to_num(self.units.standardise(given[held]))[:, self.responses]
+        _run_regression(series, fixed, path, *self.regression(parameters), rng)
         result = given[self.order :].copy()
-        centre, spread = self.units.centre[self.responses], self.units.spread[self.responses]
-        result[:, self.responses] = centre + spread * series[self.order :]
+        _restore_units(series[self.order :], self.responses, centre, spread, result)
         return result
 
     def simulate_many(
@@ -251,13 +256,20 @@ class LinearGaussian(RegressionRows):
 
 @kernel
 def _run_regression(
-    series: Floats, fixed: Floats, path: Labels, coefficients: Floats, factors: Floats
+    series: Floats,
+    fixed: Floats,
+    path: Labels,
+    coefficients: Floats,
+    factors: Floats,
+    rng: np.random.Generator,
 ) -> None:
-    """Replace the standard normal rows that end `series` (lags + n, d) with responses. fixed : (n, inputs)."""
+    """Draw the last n rows of `series` (lags + n, d), but for those of state -1. fixed : (n, inputs)."""
     order, size, inputs = len(series) - len(path), series.shape[1], fixed.shape[1]
     for step, state in enumerate(path):
         if state < 0:
             continue
+        for i in range(size):
+            series[order + step, i] = rng.standard_normal()
         for i in range(size - 1, -1, -1):  # Downwards, as a response needs the noise of those before it.
             value = 0.0
             for j in range(i + 1):
@@ -267,3 +279,11 @@ def _run_regression(
             for j in range(order * size):
                 value += coefficients[state, i, inputs + j] * series[order + step - 1 - j // size, j % size]
             series[order + step, i] = value
+
+
+@kernel
+def _restore_units(series: Floats, columns: Ints, centre: Floats, spread: Floats, out: Floats) -> None:
+    """Put standardised values (n, d) into their columns of `out`, in the user's units."""
+    for step in range(len(series)):
+        for slot, column in enumerate(columns):
+            out[step, column] = centre[column] + spread[column] * series[step, slot]
