@@ -61,7 +61,7 @@ class Statistics:
                 residuals.append(own)
                 squares = own * own
                 pairs = self._pairs(used, 1) & (path[1:] == path[:-1])
-                kurtosis = squares @ squares / np.count_nonzero(used)
+                kurtosis = _kurtosis(squares, used)
                 yield Statistic("tails", "kurtosis within states", column.name), kurtosis
                 yield Statistic(*_OUTLIERS, column.name), kurtosis
                 name = "lag 1 within states"
@@ -109,7 +109,7 @@ class Statistics:
             if column.symbols is None:
                 own, used = _standardise(values[:, place].copy(), path, self.seen[place])
                 squares = own * own
-                yield Statistic(*_OUTLIERS, column.name), squares @ squares / np.count_nonzero(used)
+                yield Statistic(*_OUTLIERS, column.name), _kurtosis(squares, used)
 
     def _pairs(self, used: Flags, lag: int) -> Flags:
         """The steps that make a pair with the step `lag` later."""
@@ -203,3 +203,7 @@ def _correlation(centred: Floats, pairs: Flags, lag: int) -> float:
 
 def _entropy(codes: np.ndarray) -> float:
     return entr(np.unique(codes, return_counts=True)[1] / len(codes)).sum()
+
+
+def _kurtosis(squares: Floats, used: Flags) -> float:
+    return float(squares @ squares / np.count_nonzero(used))

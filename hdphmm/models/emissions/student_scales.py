@@ -64,7 +64,7 @@ def _mix(
 @kernel
 def sum_out_factors(fit: Fit) -> Floats:
     """The log likelihoods, (n, width); 0 for a row with nothing observed."""
-    result, constants, gammas = np.empty(fit.peaks.shape), _constants(fit), (0.0, 0.0)
+    result, constants, gammas = np.empty_like(fit.peaks), _constants(fit), (0.0, 0.0)
     for step in range(len(result)):
         gammas = _log_gammas(fit, step, gammas)
         for lane in range(0, result.shape[1], LANES):
