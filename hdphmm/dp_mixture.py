@@ -91,7 +91,10 @@ class DPMixture:
         """
         require_count(1, chains=chains, draws=draws, thin=thin, workers=workers)
         require_count(0, warmup=warmup)
-        rows = _as_rows(data, lambda table: as_sequences(table, time=False, columns=columns))
+        symbolic = None if self.emission is None else self.emission.takes_symbols
+        rows = _as_rows(
+            data, lambda table: as_sequences(table, time=False, columns=columns, symbolic=symbolic)
+        )
         emission = self.emission or default_emission(rows)
         require_fit(rows, emission, chains, draws, workers, np.inf)
         family = emission.bind(rows)

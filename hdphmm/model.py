@@ -165,7 +165,13 @@ class HDPHMM:
         require_device(device, sampler)
         require_client(client)
         sequences = read_sequences(
-            data, client, lengths=lengths, sequence=sequence, time=time, columns=columns
+            data,
+            client,
+            lengths=lengths,
+            sequence=sequence,
+            time=time,
+            columns=columns,
+            symbolic=self._symbolic,
         )
         kernel = self._sampler(len(sequences), sampler, split_merge, truncation, slice_cap)
         emission, truncated = self._emission(sequences), kernel.prior.truncation
@@ -207,7 +213,7 @@ class HDPHMM:
         `reading` takes the keywords of `hdphmm.data.as_sequences`.
         """
         require_count(1, draws=draws)
-        sequences, rng = as_sequences(data, **reading), np.random.default_rng(seed)
+        sequences, rng = as_sequences(data, symbolic=self._symbolic, **reading), np.random.default_rng(seed)
         size = 8 * draws * (sequences.values.size + len(sequences))
         require_memory(size, f"Drawing {draws:,} series of {len(sequences):,} steps", "Ask for fewer draws.")
         family = self._emission(sequences).bind(sequences)
@@ -219,6 +225,9 @@ class HDPHMM:
         return Simulation(
             like.wrap(decode(values, family.columns), names[0], names), like.wrap(path, "state"), parameters
         )
+
+    def _symbolic(self, column: Hashable) -> bool:
+        return self.emission is not None and self.emission.takes_symbols(column)
 
     def _emission(self, data: Sequences) -> Emission:
         return self.emission or default_emission(data)

@@ -70,7 +70,7 @@ def as_labelling(
     """
     if isinstance(given, Mapping) and set(given) == set(data.names):
         given = [given[key] for key in data.names]
-    labels = as_sequences(given, time=False)
+    labels = as_sequences(given, time=False, symbolic=lambda _: True)
     whole = labels.n_sequences == 1 or np.array_equal(labels.offsets, data.offsets)
     if labels.values.shape != (len(data), 1) or not whole:
         raise DataError(
@@ -81,7 +81,8 @@ def as_labelling(
         labels.values[slice(None) if data.order is None else data.order, 0],
         labels.columns[0].symbols,
     )
-    codes, found = pd.factorize(np.where(values == -1, np.nan, values), sort=True)
+    unknown = symbols.index(-1) if symbols and -1 in symbols else -1
+    codes, found = pd.factorize(np.where(values == unknown, np.nan, values), sort=True)
     if name != "known" and (codes < 0).any():
         raise DataError(
             f"{name} has no label for {data.locate(int(np.argmax(codes < 0)))}. Give every step one."

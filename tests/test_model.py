@@ -166,3 +166,27 @@ def test_compilation_is_announced_once_and_needs_no_writable_folder(tmp_path):
     assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""
     nowhere = "from numba.core import caching; caching.CacheImpl._locator_classes = []; "
     assert "No folder is writable" in run_python(nowhere + code).stderr
+
+
+def test_digits_in_text_are_symbols_where_the_user_says_so():
+    cards = np.array(["8", "10", "1.5"])[TRUTH].tolist()
+    model, table = hdphmm.HDPHMM(hdphmm.Categorical()), pd.DataFrame({"card": cards, "level": SERIES})
+    post = fit(cards, model)
+    assert (post.states == TRUTH).all()
+    assert post.summary()["p[10]"].argmax() == 1
+    assert post.predict(["10"] * 5).tolist() == [1] * 5
+    assert set(model.prior_predictive(cards, 1, seed=0)[0].data) <= set(cards)
+    mixed = hdphmm.HDPHMM(hdphmm.Independent({"card": hdphmm.Categorical()}))
+    assert (fit(table, mixed, chains=1).states == TRUTH).all()
+    with pytest.raises(hdphmm.DataError, match="'level'"):
+        fit(table.astype(str), mixed)
+    with pytest.raises(hdphmm.DataError, match=r"Categorical\(\)"):
+        fit(cards)
+
+
+@pytest.mark.parametrize("blank", [None, -1])
+def test_known_labels_may_be_any_text(blank):
+    known = [["1.5", "2.5", "3"][state] if step % 20 == 0 else blank for step, state in enumerate(TRUTH)]
+    post = fit(known=known, chains=1)
+    assert (post.states == TRUTH).all()
+    assert post.summary()["known as"].tolist() == ["1.5", "2.5", "3"]

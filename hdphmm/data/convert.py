@@ -1,6 +1,6 @@
 """The one conversion from whatever the user has to `Sequences`."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -21,9 +21,17 @@ from hdphmm.errors import DataError
 # more lists than values in each.
 _MANY_LISTS, _TALL = 20, 4
 
+Symbolic = Callable[[Hashable], bool]
+
 
 def as_sequences(
-    data: Any, *, lengths: Any = None, sequence: Hashable = None, time: Hashable = None, columns: Any = None
+    data: Any,
+    *,
+    lengths: Any = None,
+    sequence: Hashable = None,
+    time: Hashable = None,
+    columns: Any = None,
+    symbolic: Symbolic | None = None,
 ) -> Sequences:
     """Convert data to the internal form.
 
@@ -41,6 +49,8 @@ def as_sequences(
         column. False takes the rows in the order given.
     columns : list, optional
         The features. By default, every column but dates, `sequence` and `time`.
+    symbolic : function, optional
+        Whether the column of a given name may hold symbols that look like numbers, such as "10".
 
     Examples
     --------
@@ -48,7 +58,7 @@ def as_sequences(
     >>> data.values.ravel(), data.offsets, data.columns[0].symbols
     (array([ 1.,  0., nan,  2.]), array([0, 3, 4]), ('a', 'b', 'c'))
     """
-    result = _convert(data, None, lengths, sequence, time, columns)
+    result = _convert(data, None, lengths, sequence, time, columns, symbolic)
     if result is not data and (empty := np.flatnonzero(np.isnan(np.fmax.reduce(result.values)))).size:
         names = listing([result.columns[j].name for j in empty])
         advice = "" if empty.size == len(result.columns) else " Leave it out with columns=."
@@ -86,7 +96,13 @@ def conform(
 
 
 def _convert(
-    data: Any, like: tuple[Column, ...] | None, lengths: Any, sequence: Hashable, time: Hashable, columns: Any
+    data: Any,
+    like: tuple[Column, ...] | None,
+    lengths: Any,
+    sequence: Hashable,
+    time: Hashable,
+    columns: Any,
+    symbolic: Symbolic | None = None,
 ) -> Sequences:
     if columns is not None:
         columns = list(columns) if pd.api.types.is_list_like(columns) else [columns]
@@ -113,7 +129,7 @@ def _convert(
         containers=tuple(table.container for table in tables),
         sequence_name=dimension,
     )
-    result = _encode(result, tables, fixed=like is not None)
+    result = _encode(result, tables, like is not None, symbolic)
     if lengths is not None:
         result = cut(result, lengths)
     if tables[0].groups is not None:
@@ -216,7 +232,7 @@ def _match(table: Table, names: Sequence[Hashable], owner: str, exactly: bool = 
     )
 
 
-def _encode(data: Sequences, tables: list[Table], fixed: bool) -> Sequences:
+def _encode(data: Sequences, tables: list[Table], fixed: bool, symbolic: Symbolic | None) -> Sequences:
     """Fill in the values, in the user's row order, and the symbols unless they are `fixed`."""
     columns = list(data.columns)
     arrays = [table.cells for table in tables if isinstance(table.cells, np.ndarray)]
@@ -231,7 +247,9 @@ def _encode(data: Sequences, tables: list[Table], fixed: bool) -> Sequences:
             if fixed:
                 values[:, j] = encode_like(parts, column, locate)
             else:
-                values[:, j], columns[j] = encode(parts, column.name, locate)
+                values[:, j], columns[j] = encode(
+                    parts, column.name, locate, bool(symbolic and symbolic(column.name))
+                )
     if (infinite := np.isinf(values)).any():
         step, j = divmod(int(infinite.argmax()), len(columns))
         raise DataError(

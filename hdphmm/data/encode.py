@@ -20,8 +20,11 @@ Locator = Callable[[int], str]
 _MOST_DIGIT_SYMBOLS = 10
 
 
-def encode(parts: list[pd.Series], name: Hashable, locate: Locator) -> tuple[Floats, Column]:
-    """Encode a column given as a part per sequence; `locate` describes a step of the joined parts."""
+def encode(parts: list[pd.Series], name: Hashable, locate: Locator, symbolic: bool) -> tuple[Floats, Column]:
+    """Encode a column given as a part per sequence; `locate` describes a step of the joined parts.
+
+    symbolic : whether the user has said that it holds symbols, so that digits in text are no mistake.
+    """
     declared = [part.cat.categories for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]
     cells = _join(parts, locate)
     if not declared and _holds_numbers(cells):
@@ -34,7 +37,8 @@ def encode(parts: list[pd.Series], name: Hashable, locate: Locator) -> tuple[Flo
     elif all(isinstance(symbol, bool) for symbol in seen):
         symbols = (False, True)
     else:
-        _refuse_numbers_among_text(codes, seen, locate)
+        if not symbolic:
+            _refuse_numbers_among_text(codes, seen, locate)
         symbols = tuple(sorted(seen, key=str))
     column = Column(name, symbols)
     return _recode(codes, seen, column, locate), column
@@ -110,7 +114,7 @@ def _first(codes: np.ndarray, marked: np.ndarray) -> int:
 
 def _refuse_numbers_among_text(codes: np.ndarray, seen: list[Any], locate: Locator) -> None:
     """Keep a column of numbers with a stray word from being fitted as categories."""
-    advice = "If the column does hold symbols, make it a pandas Categorical."
+    advice = "If the column does hold symbols, fit it with Categorical(), or make it a pandas Categorical."
     is_text = np.array([isinstance(symbol, str | bytes) for symbol in seen])
     text = pd.Series([symbol if isinstance(symbol, str) else None for symbol in seen], dtype="string")
     numeric = pd.to_numeric(text.str.replace(",", "."), errors="coerce").notna().to_numpy()

@@ -46,6 +46,9 @@ class Categorical(Emission):
     def __post_init__(self) -> None:
         require_positive(concentration=self.concentration)
 
+    def takes_symbols(self, column: Hashable) -> bool:
+        return True
+
     def bind(self, data: Sequences | None) -> "CategoricalFamily":
         if data is not None and len(data.columns) != 1:
             raise DataError(

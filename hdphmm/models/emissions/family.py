@@ -1,6 +1,7 @@
 """The one interface between emission families and everything else."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -34,6 +35,10 @@ class Emission(ABC):
     def footprint(self, data: Sequences) -> Footprint:
         """The family's size, which is needed before `bind` spends time and memory on it."""
         return Footprint(len(data.columns) + 1, sum(len(own.symbols or ()) + 2 for own in data.columns))
+
+    def takes_symbols(self, column: Hashable) -> bool:
+        """Whether choosing this emission says that the column holds symbols, even if they look like numbers."""
+        return False
 
 
 @dataclass(frozen=True, eq=False)

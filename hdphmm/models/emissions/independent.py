@@ -53,6 +53,11 @@ class Independent(Emission):
         rows, states, latents = zip(*parts, strict=True)
         return Footprint(sum(rows), sum(states), any(latents))
 
+    def takes_symbols(self, column: Hashable) -> bool:
+        return any(
+            key in (column, (column,)) and own.takes_symbols(column) for key, own in self.emissions.items()
+        )
+
     def bind(self, data: Sequences | None) -> "IndependentFamily":
         columns = self._named_columns() if data is None else data.columns
         names, bound, parts, places = [column.name for column in columns], list(columns), [], []
