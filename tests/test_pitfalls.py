@@ -14,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba.core import event
+from scipy.signal import lfilter
 
 from hdphmm import (
     HDPHMM,
@@ -137,6 +138,21 @@ def test_one_outlier_changes_no_other_steps_label(outlier, emission):
     clean = fit(LEVELS, emission)
     np.testing.assert_array_equal(clean.predict(values)[others], TRUTH[others])
     assert np.isfinite(clean.score(values))
+
+
+@pytest.mark.parametrize("gap", [False, True])
+@pytest.mark.parametrize(("order", "outlier"), [(1, 1e3), (2, -1e12)])
+def test_one_outlier_changes_no_later_label_of_an_autoregression(order, outlier, gap):
+    values = lfilter([1], [1, -0.6], NOISE[:, 0] + 12 * TRUTH)
+    values[50] = np.nan if gap else values[50]
+    spiked, others = np.where(np.arange(400) == 350, outlier, values), np.arange(400) != 350
+    clean, post = (fit(own, AutoRegressive(order), chains=1) for own in (values, spiked))
+    np.testing.assert_array_equal(clean.states, TRUTH)
+    np.testing.assert_array_equal(post.states[others], TRUTH[others])
+    np.testing.assert_array_equal(clean.predict(spiked)[others], TRUTH[others])
+    np.testing.assert_allclose(post.summary()["lag1"][:2], clean.summary()["lag1"], atol=0.1)
+    for stop in (351, 352):
+        np.testing.assert_allclose(clean.filter(spiked[:stop]), clean.filter(spiked)[:stop])
 
 
 def test_states_a_million_deviations_apart_can_be_visited_in_an_order_never_seen():

@@ -17,6 +17,7 @@ import numpy as np
 from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import kernel
 from hdphmm.models.emissions.gram import Shape
+from hdphmm.models.emissions.spikes import as_lags
 from hdphmm.models.emissions.units import LAGS
 
 HELD = -1.0
@@ -59,7 +60,8 @@ def wide_rows(cells: Floats, offsets: Ints, shape: Shape, order: int, variation:
     filled, doubts = np.nan_to_num(cells), missing.astype(float)
     filled[:, covariates:], doubts[:, covariates:] = _guesses(cells[:, covariates:], starts, variation)
     wide.values[:, 0] = 1.0
-    lay_out(wide.values, filled, order, size)
+    lay_out(wide.values, np.where(missing, filled, as_lags(cells, offsets)) if order else filled, order, size)
+    wide.values[:, 1 : 1 + covariates], wide.values[:, -size:] = np.hsplit(filled, [covariates])
     lay_out(wide.doubts, doubts, order, size)
     return rows
 
@@ -97,6 +99,16 @@ def lay_out(target: np.ndarray, cells: np.ndarray, order: int, size: int) -> Non
     for lag in range(1, order + 1):
         start = 1 + covariates + (lag - 1) * size
         target[lag:, start : start + size] = cells[:-lag, covariates:]
+
+
+def put_missing(wide: Wide, cells: Floats, order: int, size: int) -> None:
+    """`lay_out` for the missing cells alone. A known one's lag may differ from it: see `as_lags`."""
+    drawn, missing = (
+        np.full(wide.values.shape, np.nan),
+        cells_of(wide.doubts, cells.shape[1] - size, size) != 0,
+    )
+    lay_out(drawn, np.where(missing, cells, np.nan), order, size)
+    np.copyto(wide.values, drawn, where=~np.isnan(drawn))
 
 
 def cells_of(source: Floats, covariates: int, size: int) -> Floats:

@@ -121,6 +121,7 @@ class AutoRegressive(Gaussian):
     The first `order` steps of a sequence are taken as given, and get their labels from their neighbours.
     The other settings are those of `Gaussian`, with `mean` as the prior mean of a step whose regressors are
     all at their medians.
+    A lone wild value is modelled at its own step, but the steps after it regress on the value before it.
 
     Parameters
     ----------

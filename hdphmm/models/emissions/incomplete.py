@@ -54,8 +54,10 @@ class IncompleteGaussian(LinearGaussian):
     def augment(self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator) -> None:
         wide, size = gaps.split(rows, self.shape), len(self.responses)
         cells = draw_cells(wide, path, self.joint_whitening(parameters), self.order, self.weight, rng)
-        gaps.lay_out(wide.values, cells, self.order, size)
-        if self.order:
+        if not self.order:
+            gaps.lay_out(wide.values, cells, 0, size)
+        else:
+            gaps.put_missing(wide, cells, self.order, size)
             wide.doubts[:] = np.where(wide.doubts != 0, gaps.HELD, 0.0)
             wide.doubts[:, 1 + len(self.covariates) : -size] = 0.0
         gaps.fill_groups(rows, *self.shape, self.weight, self.conjugate)

@@ -13,6 +13,7 @@ from hdphmm.models.emissions import gaps
 from hdphmm.models.emissions.extension import columns_of
 from hdphmm.models.emissions.family import Family
 from hdphmm.models.emissions.gram import Shape
+from hdphmm.models.emissions.spikes import as_lags
 from hdphmm.models.emissions.units import Units
 
 _FARTHEST = 1e100  # Squares of standardised values, and their sums, must not overflow.
@@ -45,6 +46,7 @@ class RegressionRows(Family):
             rows[..., 2 + slot] = self._standardised(data, column)[:, None]
         for slot, column in enumerate(self.responses):
             values = own[:, slot // responses, slot % responses] = self._standardised(data, column)
+            values = as_lags(values, data.offsets) if self.order else values
             for lag in range(1, self.order + 1):
                 lagged[lag:, :, (lag - 1) * len(self.responses) + slot] = values[:-lag, None]
         for lag in range(self.order):
