@@ -190,3 +190,11 @@ def test_known_labels_may_be_any_text(blank):
     post = fit(known=known, chains=1)
     assert (post.states == TRUTH).all()
     assert post.summary()["known as"].tolist() == ["1.5", "2.5", "3"]
+
+
+def test_no_training_step_is_in_a_state_not_yet_seen():
+    post = fit([0.0, np.nan, np.nan, np.nan, 5.0], hdphmm.HDPHMM(alpha=50, gamma=50, kappa=0), chains=1)
+    unseen = post.probabilities.shape[1] - 1
+    assert (post.probabilities.argmax(axis=1) == unseen).any()
+    np.testing.assert_array_equal(post.states, post.probabilities[:, :unseen].argmax(axis=1))
+    assert post.summary().notna().all(axis=None) and post.transitions().notna().all(axis=None)

@@ -75,8 +75,8 @@ class Decoder:
         return Passes(self, rows, first, known).smooth()
 
     def predict(self, rows: Floats, first: Flags, known: Labels | None = None) -> Labels:
-        """`Passes.predict` for sequences that start afresh."""
-        return Passes(self, rows, first, known).predict()
+        """`Passes.predict` for the training data, whose every step is in a state that has been seen."""
+        return Passes(self, rows, first, known).predict(self.labels - 1)
 
 
 class Filtered(NamedTuple):
@@ -169,11 +169,11 @@ class Passes:
             result[block] = probabilities
         return result
 
-    def predict(self) -> Labels:
-        """Each step's most probable state, (T,)."""
+    def predict(self, labels: int | None = None) -> Labels:
+        """Each step's most probable state among the first `labels`, (T,)."""
         result = np.empty(len(self.rows), np.int32)
         for block, probabilities in self.smoothed():
-            result[block] = probabilities.argmax(axis=1)
+            result[block] = probabilities[:, :labels].argmax(axis=1)
         return result
 
     def ends(self) -> Beliefs:

@@ -69,7 +69,7 @@ class Posterior:
 
     @property
     def states(self) -> Any:
-        """Each step's most probable state, indexed like the data."""
+        """Each step's most probable state, indexed like the data. It is never the state not yet seen."""
         return self.run.problem.data.wrap(self.labelled.states.astype(np.int64), "state")
 
     @property
