@@ -63,6 +63,11 @@ class Model:
         weights = rng.dirichlet(np.full(self.components, 1 / self.components), size)
         return covariances, np.linalg.cholesky(covariances) @ noise, weights, rng.gamma(2.0, 1.0, size)
 
+    def tails(self, rng, size):
+        """Draws of the outliers' share and widening."""
+        share = rng.beta(1, 1 / self.outliers - 1, size) if self.outliers else 0
+        return share, 25 * (1 + rng.pareto(0.25, size))
+
     def step(self, state, tails, row, before, weight, rng):
         """Each particle's weighted log density of a row, and its responses with the missing ones drawn."""
         size, (share, widening) = len(before), tails
@@ -99,10 +104,7 @@ class Model:
         rng, found = np.random.default_rng(0), {}
         shared = self.covariances(rng, size)
         states = [self.state(rng, size, shared) for _ in rows]
-        tails = (
-            rng.beta(1, 1 / self.outliers - 1, size) if self.outliers else 0,
-            25 * (1 + rng.pareto(0.25, size)),
-        )
+        tails = self.tails(rng, size)
 
         def extend(path, total, before):
             if len(path) == len(rows):
