@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from hdphmm import HDPHMM, AutoRegressive, Categorical, Gaussian, ModelError, Poisson
+from hdphmm import HDPHMM, AutoRegressive, Categorical, Gaussian, Independent, ModelError, Poisson
 from hdphmm.models.simulation import draw_paths
 from hdphmm.urns import HierarchicalHoppeRUP
 from tests.enumeration import exact_prior
@@ -78,3 +78,15 @@ def test_prior_predictive_draws_are_indexed_like_the_data_and_repeat():
 def test_a_bad_length_is_refused(steps):
     with pytest.raises(ModelError, match="n must be a whole number"):
         HDPHMM().simulate(steps)
+
+
+def test_columns_beside_an_autoregression_are_drawn_from_the_first_step():
+    parts = {"a": AutoRegressive(2), "b": Categorical(symbols=[5, 6]), "c": Poisson(shape=100, rate=1)}
+    data = HDPHMM(Independent(parts)).simulate(4, seed=0).data
+    assert (data[:2, 0] == 0).all() and data[2:, 0].all()
+    assert set(data[:, 1]) <= {5, 6} and (data[:, 2] > 50).all()
+
+
+def test_covariates_cannot_be_simulated():
+    with pytest.raises(ModelError, match="prior_predictive"):
+        HDPHMM(Gaussian(covariates=["x"])).simulate(4)

@@ -48,6 +48,10 @@ class GaussianSettings(Emission):
     ) -> LinearGaussian:
         """The family that regresses on the columns `given`, and on `order` earlier steps."""
         if data is None:
+            if len(given):
+                raise ModelError(
+                    "Covariates are not modelled, so cannot be simulated. Use prior_predictive(data)."
+                )
             size = max(len(np.atleast_1d(np.asarray(value))) for value in (self.mean, self.scale))
             columns, units = tuple(Column(position) for position in range(size)), Units.plain(size)
         else:

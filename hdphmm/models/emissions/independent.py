@@ -275,6 +275,15 @@ class IndependentFamily(Family):
             )
         return result
 
+    def simulate_many(
+        self, path: Labels, parameters: Floats, rng: np.random.Generator, given: Floats, offsets: Ints
+    ) -> Floats:
+        # Only a part with lags takes its first steps as given.
+        result = given.copy()
+        for part, places, own in zip(self.parts, self.places, self._parameters(parameters), strict=True):
+            result[:, places] = part.simulate_many(path, own, rng, given.take(places, axis=1), offsets)
+        return result
+
     def impute(self, data: Sequences, path: Labels, parameters: Floats, rng: np.random.Generator) -> Floats:
         result = data.values.copy()
         for part, places, mine, own in zip(
