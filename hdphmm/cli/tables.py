@@ -11,7 +11,7 @@ from hdphmm.arrays import Floats, Labels
 from hdphmm.data import Sequences
 from hdphmm.data.limits import MAX_STEPS
 from hdphmm.data.sequences import show
-from hdphmm.posterior.display import count
+from hdphmm.posterior.display import count, dwell_text
 from hdphmm.samplers.memory import require_table
 
 _DECIMALS = 6  # Far finer than the Monte Carlo error of any probability.
@@ -99,8 +99,8 @@ def readable_summary(summary: pd.DataFrame, intervals: bool) -> pd.DataFrame:
 
 
 def _quantity(name: object, value: float, spread: float) -> str:
-    if name == "dwell" and value > MAX_STEPS:  # The state was never seen to end.
-        return "no end"
+    if name == "dwell" and value > MAX_STEPS:
+        return dwell_text(value)
     return f"{value:.1%}" if name == "occupancy" else number(value, spread)
 
 

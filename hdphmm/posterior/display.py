@@ -6,12 +6,14 @@ import textwrap
 import numpy as np
 import pandas as pd
 
+from hdphmm.data.limits import MAX_STEPS
 from hdphmm.errors import ModelError
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.tables import state_table
 from hdphmm.samplers.run import Run
 
 _WIDTH = 100
+_MOST_COLUMNS = 24
 
 
 def count(number: int, noun: str) -> str:
@@ -38,6 +40,28 @@ def weight_note(weight: float) -> str:
         f"Likelihood weight {weight:.3g}: every {1 / weight:.3g} steps count as one observation, so that "
         "correlated steps do not pass for extra states. likelihood_weight=1 gives the ordinary posterior."
     )
+
+
+def dwell_text(steps: float) -> str:
+    """An expected dwell time. One beyond any series' length only says that the state was never seen to end.
+
+    Examples
+    --------
+    >>> dwell_text(2.54), dwell_text(12345.6), dwell_text(1e16)
+    ('2.5', '12,346', 'no end')
+    """
+    return "no end" if steps > MAX_STEPS else f"{steps:,.{int(steps < 100)}f}"
+
+
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    """A state table with its dwell times as text."""
+    dwells = [name for name in table.select_dtypes(float) if name in ("dwell", "dwell low", "dwell high")]
+    return pd.DataFrame(table).assign(**{str(name): table[name].map(dwell_text) for name in dwells})
+
+
+def _medians(table: pd.DataFrame) -> pd.DataFrame:
+    ends = {f"{name} {end}" for name in table for end in ("low", "high")}
+    return table[[name for name in table if name not in ends]]
 
 
 def overview(run: Run) -> list[str]:
@@ -73,8 +97,7 @@ def as_html(labelled: LabelledDraws) -> str:
         table = state_table(labelled, 0.9)
     except ModelError as error:  # It was loaded without the function that gives its likelihood.
         return f"{page}<p>No table of states. {html.escape(str(error))}</p>"
-    ends = {f"{name} {end}" for name in table for end in ("low", "high")}
-    medians = table[[name for name in table if name not in ends]]
+    medians = _medians(_readable(table))
     return page + medians.to_html(max_rows=20, max_cols=12, float_format="{:.3g}".format, notebook=True)
 
 
@@ -92,8 +115,13 @@ class Summary(pd.DataFrame):
         return [weight_note(self.attrs["likelihood_weight"])] if "likelihood_weight" in self.attrs else []
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *map(wrap, self._notes())])
+        # A terminal's default would hide every column between the occupancy and the last few.
+        table, notes = _readable(self), self._notes()
+        if table.shape[1] > _MOST_COLUMNS:
+            table, notes = _medians(table), ["Intervals are in columns such as 'occupancy low'.", *notes]
+        text = table.to_string(max_rows=60, max_cols=_MOST_COLUMNS, line_width=_WIDTH)
+        return "\n".join([text, *map(wrap, notes)])
 
     def _repr_html_(self) -> str | None:
-        table = pd.DataFrame(self)._repr_html_()  # type: ignore[operator]
+        table = _readable(self)._repr_html_()  # type: ignore[operator]
         return table and table + "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())

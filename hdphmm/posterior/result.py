@@ -217,7 +217,7 @@ class Posterior:
         """A row per state of `states`, with its occupancy, expected dwell time and parameters.
 
         Each is a posterior median, followed by the ends of a central interval of probability `level`.
-        `presence` is the share of draws that have the state.
+        `presence` is the share of draws that have the state. A dwell time of over 10⁹ steps prints as "no end".
         """
         return display.Summary.of(tables.state_table(self.labelled, level), self.likelihood_weight)
 

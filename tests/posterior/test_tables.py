@@ -35,3 +35,13 @@ def test_usage_counts_the_sampled_paths():
             row, [shares.mean(), *np.quantile(shares, [0.1, 0.9]), np.mean(shares > 0)]
         )
     assert table.share["b", 0] == pytest.approx(0.75, abs=0.05)
+
+
+@pytest.mark.parametrize("columns", [1, 3])
+def test_a_printed_summary_shows_the_means_and_a_state_that_never_ends(columns):
+    post = HDPHMM(gamma=1e-6).fit(np.random.default_rng(0).normal(size=(80, columns)), **QUICK)
+    summary = post.summary()
+    assert summary["dwell"][0] > 1e9
+    for text in (repr(summary), summary._repr_html_(), post._repr_html_()):
+        assert "no end" in text and "mean" in text and "e+1" not in text
+    assert "..." not in repr(summary)
