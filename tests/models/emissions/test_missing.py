@@ -167,7 +167,8 @@ def test_a_fit_with_gaps_labels_every_step_and_imputes_from_the_other_columns(em
     assert hamming_error(TRUTH, pd.concat(post.states)) < 0.02
     completed = [own["second"] for own in post.impute(30, seed=0)]
     pd.testing.assert_frame_equal(completed[0].where(holed[200:].notna()), holed[200:])
-    errors = sum(completed)["a"] / 30 - frame["a"][200:]
+    # An outlier's draw is Cauchy, so imputations have a median but no mean.
+    errors = np.median([own["a"] for own in completed], axis=0) - frame["a"][200:]
     assert errors.std() < 0.75  # The state alone would give 1, and all the other cells 0.53.
     pd.testing.assert_frame_equal(post.impute(1, seed=3)[0]["first"], post.impute(1, seed=3)[0]["first"])
 
