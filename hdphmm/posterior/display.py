@@ -32,6 +32,11 @@ def wrap(paragraph: str) -> str:
     return textwrap.fill(paragraph, _WIDTH, subsequent_indent="  " * paragraph.startswith("- "))
 
 
+def table_text(table: pd.DataFrame) -> str:
+    """A table that wraps its columns, where pandas in a terminal would hide all but the first and last few."""
+    return table.to_string(max_rows=60, min_rows=20, max_cols=_MOST_COLUMNS, line_width=_WIDTH)
+
+
 def weight_note(weight: float) -> str:
     """Which likelihood weight was used, and what it means."""
     if weight == 1:
@@ -115,12 +120,10 @@ class Summary(pd.DataFrame):
         return [weight_note(self.attrs["likelihood_weight"])] if "likelihood_weight" in self.attrs else []
 
     def __repr__(self) -> str:
-        # A terminal's default would hide every column between the occupancy and the last few.
         table, notes = _readable(self), self._notes()
         if table.shape[1] > _MOST_COLUMNS:
             table, notes = _medians(table), ["Intervals are in columns such as 'occupancy low'.", *notes]
-        text = table.to_string(max_rows=60, max_cols=_MOST_COLUMNS, line_width=_WIDTH)
-        return "\n".join([text, *map(wrap, notes)])
+        return "\n".join([table_text(table), *map(wrap, notes)])
 
     def _repr_html_(self) -> str | None:
         table = _readable(self)._repr_html_()  # type: ignore[operator]

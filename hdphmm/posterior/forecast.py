@@ -12,6 +12,7 @@ from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import listing, positions
 from hdphmm.errors import ModelError
 from hdphmm.models.simulation import decode
+from hdphmm.posterior.display import table_text
 from hdphmm.posterior.new_data import by_state
 from hdphmm.posterior.replicates import as_data
 from hdphmm.posterior.tables import interval
@@ -45,7 +46,7 @@ class Forecast:
     regimes: Ints
 
     def __repr__(self) -> str:
-        return f"Forecast from {len(self.values):,} draws, with 90% intervals\n{self.summary()!r}"
+        return f"Forecast from {len(self.values):,} draws, with 90% intervals\n{table_text(self.summary())}"
 
     @property
     def draws(self) -> np.ndarray:

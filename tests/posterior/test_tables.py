@@ -44,4 +44,4 @@ def test_a_printed_summary_shows_the_means_and_a_state_that_never_ends(columns):
     assert summary["dwell"][0] > 1e9
     for text in (repr(summary), summary._repr_html_(), post._repr_html_()):
         assert "no end" in text and "mean" in text and "e+1" not in text
-    assert "..." not in repr(summary)
+    assert "..." not in repr(summary) + repr(post.forecast(2, draws=20, seed=0))
