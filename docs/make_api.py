@@ -23,7 +23,7 @@ RESULTS = (
     "hdphmm.dp_mixture.MixturePosterior",
 )
 # Members that only the package itself, or the author of an emission family, has a use for.
-INTERNAL = {"bind", "coefficients", "footprint", "labelled", "linear_gaussian", "training"}
+INTERNAL = {"bind", "coefficients", "footprint", "labelled", "linear_gaussian", "takes_symbols", "training"}
 INTRODUCTION = """# API reference
 
 Generated from the docstrings by `python -m docs.make_api`. The [quick start](quickstart.md) shows these calls at
