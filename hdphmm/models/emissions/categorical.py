@@ -91,6 +91,11 @@ def _codes(data: Sequences, symbols: tuple[Any, ...]) -> np.ndarray:
     """Each step's position among the symbols, or -1 where it is missing."""
     codes, values = pd.factorize(data.values[:, 0])
     named = data.columns[0].symbols
+    if (huge := np.abs(data.values[:, 0]) >= 2**53).any():
+        raise DataError(
+            f"{data.locate(int(huge.argmax()), 0)} holds a number too large to tell from its neighbours. "
+            "Give such symbols as text, or as a pandas Categorical."
+        )
     found = values.tolist() if named is None else [named[int(code)] for code in values]
     position = {symbol: code for code, symbol in enumerate(symbols)}
     for code, symbol in enumerate(found):

@@ -8,6 +8,7 @@ from benchmarks.workloads import hamming_error
 from hdphmm import (
     HDPHMM,
     AutoRegressive,
+    Categorical,
     DataError,
     Gaussian,
     Independent,
@@ -133,3 +134,11 @@ def test_prior_simulation_needs_no_data():
 def test_bad_settings_are_named(table, make, error, words):
     with pytest.raises(error, match=words):
         HDPHMM(make()).fit(table, **QUICK)
+
+
+def test_symbols_that_floats_would_confuse_are_refused():
+    ids = 2**60 + np.repeat([0, 1], 30)
+    with pytest.raises(DataError, match=r"row 0.* as text"):
+        HDPHMM(Categorical()).fit(ids, **QUICK)
+    for given in (ids.astype(str), pd.Categorical(ids)):
+        assert HDPHMM(Categorical()).fit(given, **QUICK).states.tolist() == (ids - 2**60).tolist()
