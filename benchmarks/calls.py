@@ -5,6 +5,7 @@ python -m benchmarks.calls million Poisson only the cases whose names hold one o
 """
 
 import contextlib
+import gc
 import io
 import sys
 import tempfile
@@ -189,10 +190,12 @@ def main(words, folder):
     for case in CASES:
         if not words or any(word in case.name for word in words):
             data = case.make()
-            kind = (type(case.emission), case.sampler, case.weight, "gaps" in case.data)
+            kind = (repr(case.emission), case.sampler, case.weight, "gaps" in case.data)
             if kind not in loaded:  # Imports and kernels load at first use, which a short run takes out.
                 loaded.add(kind)
                 measure(case, data[:100], folder)
+            gc.collect()
+            gc.freeze()  # Or a collection of all that has been loaded would fall on some quick call.
             show(case.name, *measure(case, data, folder))
     if not words or "commands" in words:
         heading("rows", "fit --no-report", "fit", "apply", "forecast", "resume --no-report")

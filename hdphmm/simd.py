@@ -9,12 +9,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from hdphmm.compiled import inner
+from hdphmm.arrays import Floats
+from hdphmm.compiled import inner, part
 
 LANES = 8
 Vector = Any
@@ -42,6 +44,16 @@ _VECTOR = _VectorType()
 def padded(size: int) -> int:
     """The next multiple of the vector length."""
     return (size + LANES - 1) // LANES * LANES
+
+
+@part
+def aligned(matrix: Floats) -> Floats:
+    """A copy of a matrix of whole vectors in which each lies in one cache line, and so is quicker to load."""
+    buffer = np.empty(matrix.size + LANES)
+    start = -(np.int64(buffer.ctypes.data) // 8) % LANES
+    for entry, value in enumerate(matrix.flat):
+        buffer[start + entry] = value
+    return buffer[start : start + matrix.size].reshape(matrix.shape)
 
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:

@@ -33,6 +33,11 @@ def exponentials(values):
 
 
 @numba.njit
+def align(matrix):
+    return simd.aligned(matrix)
+
+
+@numba.njit
 def logarithms(values):
     for row in range(len(values)):
         store(values, row, 0, simd.log(load(values, row, 0)))
@@ -80,3 +85,11 @@ def test_unchecked_loads_refuse_other_layouts(values):
 
 def test_padding_rounds_up_to_whole_vectors():
     assert [simd.padded(size) for size in (0, 1, LANES, LANES + 1)] == [0, LANES, LANES, 2 * LANES]
+
+
+@pytest.mark.parametrize("rows", [0, 1, 3, 100])
+def test_an_aligned_copy_starts_a_cache_line(rows):
+    matrix = np.arange(2.0 * LANES * rows).reshape(rows, 2 * LANES)
+    copy = align(matrix)
+    np.testing.assert_array_equal(copy, matrix)
+    assert not np.shares_memory(copy, matrix) and (rows == 0 or copy.ctypes.data % 64 == 0)

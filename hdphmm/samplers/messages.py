@@ -15,7 +15,7 @@ from hdphmm.variates import keyed_uniform
 
 # A step's messages sum to at least _RESCALE, so what is dropped is below 1e-40 of the whole.
 _RESCALE, _NEGLIGIBLE = 1e-20, 1e-60
-_FEW = 4 * LANES  # With more states, it pays to list those whose message is not 0.
+_FEW = 4 * LANES  # With more states, it pays to skip those with no message, and to read the matrix by rows.
 
 
 def pad_transitions(transitions: Floats) -> Floats:
@@ -38,15 +38,32 @@ def _weight(transitions: Floats, row: int, lane: int, level: float, cap: float) 
 
 
 @inner
-def _list_sources(messages: Floats, row: int, states: int, sources: Ints) -> int:
-    """List the states whose message is not 0, and give their number; or give -1, for all, if that saves little."""
-    if states <= _FEW:
-        return -1
+def _predict_by_rows(
+    messages: Floats, row: int, transitions: Floats, level: float, cap: float, sources: Ints, ahead: Floats
+) -> None:
+    """If the states are many, put the weights of reaching each in `ahead` (1, width).
+
+    sources : (width + 4,) room to list the states that have a message. They are taken four at a time.
+    """
+    if len(transitions) - 1 <= _FEW:
+        return
     count = 0
-    for state in range(states):
+    for state in range(len(transitions) - 1):
         sources[np.uint64(count)] = state
         count += messages[row, state] != 0.0
-    return count if 3 * count < 2 * states else -1
+    for place in range(count, count + 3):
+        sources[place] = 0
+    for lane in range(0, ahead.shape[1], LANES):
+        store(ahead, 0, lane, splat(0.0))
+    for place in range(0, count, 4):
+        i, j, k, m = sources[place], sources[place + 1], sources[place + 2], sources[place + 3]
+        a, b = splat(messages[row, i]), splat(messages[row, j] * (place + 1 < count))
+        c, d = splat(messages[row, k] * (place + 2 < count)), splat(messages[row, m] * (place + 3 < count))
+        for lane in range(0, ahead.shape[1], LANES):
+            total = load(ahead, 0, lane) + a * _weight(transitions, i, lane, level, cap)
+            total = total + b * _weight(transitions, j, lane, level, cap)
+            total = total + c * _weight(transitions, k, lane, level, cap)
+            store(ahead, 0, lane, total + d * _weight(transitions, m, lane, level, cap))
 
 
 @inner
@@ -58,26 +75,20 @@ def _predict(
     lane: int,
     level: float,
     cap: float,
-    sources: Ints,
-    count: int,
+    ahead: Floats,
 ) -> Vector:
-    """A vector of the weights of reaching each state from one row of the messages, given `_list_sources`."""
+    """A vector of the weights of reaching each state from one row of the messages, after `_predict_by_rows`."""
     states = len(transitions) - 1
     if first:
         return _weight(transitions, states, lane, level, cap)
+    if states > _FEW:
+        return load(ahead, 0, lane)
     even, odd = splat(0.0), splat(0.0)
-    if count < 0:
-        # The row after the last state meets a padding message, which is 0.
-        for source in range(0, states, 2):
-            here, beside = simd.spread(messages, row, source), simd.spread(messages, row, source + 1)
-            even = even + here * _weight(transitions, source, lane, level, cap)
-            odd = odd + beside * _weight(transitions, source + 1, lane, level, cap)
-    for place in range(count):
-        source = sources[place]
-        even, odd = (
-            odd,
-            even + simd.spread(messages, row, source) * _weight(transitions, source, lane, level, cap),
-        )
+    # The row after the last state meets a padding message, which is 0.
+    for source in range(0, states, 2):
+        here, beside = simd.spread(messages, row, source), simd.spread(messages, row, source + 1)
+        even = even + here * _weight(transitions, source, lane, level, cap)
+        odd = odd + beside * _weight(transitions, source + 1, lane, level, cap)
     return even + odd
 
 
@@ -110,14 +121,13 @@ def _advance(
     level: float,
     cap: float,
     scale: float,
-    sources: Ints,
-    count: int,
+    ahead: Floats,
 ) -> float:
     """Multiply a step's likelihoods by the weights of reaching each state; give the sum."""
     mass = splat(0.0)
     for lane in range(0, messages.shape[1], LANES):
         likelihood = load(messages, step + 1, lane) * splat(scale)
-        message = _predict(messages, step, first, transitions, lane, level, cap, sources, count) * likelihood
+        message = _predict(messages, step, first, transitions, lane, level, cap, ahead) * likelihood
         store(messages, step + 1, lane, where_above(message, splat(_NEGLIGIBLE), message, splat(0.0)))
         mass = mass + message
     return simd.total(mass)
@@ -152,15 +162,16 @@ def filter_forward(
     for state in range(width):
         messages[0, state] = before[state]
     _exponentiate(log_likelihood, messages, shifts)
-    mass, sources = 1.0, np.empty(width, np.int64)
+    transitions = simd.aligned(transitions)
+    mass, sources, ahead = 1.0, np.empty(width + 4, np.int64), simd.aligned(np.zeros((1, width)))
     for step in range(steps):
         starts, level = first[step], slices[step]
         scale = 1.0 if starts else 1.0 / mass
-        count = _list_sources(messages, step, len(transitions) - 1, sources)
-        mass = _advance(messages, step, starts, transitions, level, cap, scale, sources, count)
+        _predict_by_rows(messages, step, transitions, level, cap, sources, ahead)
+        mass = _advance(messages, step, starts, transitions, level, cap, scale, ahead)
         if not mass > _RESCALE:
             for lane in range(0, width, LANES):
-                prediction = _predict(messages, step, starts, transitions, lane, level, cap, sources, count)
+                prediction = _predict(messages, step, starts, transitions, lane, level, cap, ahead)
                 store(messages, step + 1, lane, prediction)
             mass, shifts[step] = _weigh_in_logs(messages[step + 1], log_likelihood[step], scale)
             if not mass > 0.0:
@@ -232,16 +243,18 @@ def smooth_backward(messages: Floats, first: Flags, transitions: Floats, after: 
     first : (n + 1,) covers the step after the block, whose smoothed probabilities are `after` (width,).
     """
     steps, width = len(messages) - 1, messages.shape[1]
-    arrivals, ratio = _arrivals(transitions), after.copy().reshape(1, width)
-    states, sources = len(transitions) - 1, np.empty(width, np.int64)
+    transitions = simd.aligned(transitions)
+    arrivals, ratio = simd.aligned(_arrivals(transitions)), after.copy().reshape(1, width)
+    sources, ahead = np.empty(width + 4, np.int64), simd.aligned(np.zeros((1, width)))
     for row in range(steps, 0, -1):
-        count = _list_sources(messages, row, states, sources)
+        _predict_by_rows(messages, row, transitions, 0.0, 0.0, sources, ahead)
         for lane in range(0, width, LANES):
-            prediction = _predict(messages, row, first[row], transitions, lane, 0.0, 0.0, sources, count)
+            prediction = _predict(messages, row, first[row], transitions, lane, 0.0, 0.0, ahead)
             store(ratio, 0, lane, load(ratio, 0, lane) / simd.maximum(prediction, splat(1e-200)))
-        mass, count = splat(0.0), _list_sources(ratio, 0, states, sources)
+        mass = splat(0.0)
+        _predict_by_rows(ratio, 0, arrivals, 0.0, 0.0, sources, ahead)
         for lane in range(0, width, LANES):
-            onward = _predict(ratio, 0, first[row], arrivals, lane, 0.0, 0.0, sources, count)
+            onward = _predict(ratio, 0, first[row], arrivals, lane, 0.0, 0.0, ahead)
             message = load(messages, row, lane) * onward
             store(messages, row, lane, message)
             mass = mass + message

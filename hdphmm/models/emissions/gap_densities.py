@@ -98,7 +98,11 @@ def _overwrite(
 ) -> None:
     size = (len(table) - 1) // responses - 1
     start, constants = rows.shape[1] - 2 * size, responses * size
-    entries, work = np.empty(size + 1, np.int64), np.empty((size + 2, (responses + size) * LANES))
+    entries, work = (
+        np.empty(size + 1, np.int64),
+        simd.aligned(np.zeros((size + 2, (responses + size) * LANES))),
+    )
+    table = simd.aligned(table)
     for step in range(len(rows)):
         values, doubts = rows[step, start : start + size], rows[step, start + size :]
         absent, count = _unknown_entries(doubts, responses, entries)

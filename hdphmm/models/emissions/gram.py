@@ -16,7 +16,7 @@ import numpy as np
 
 from hdphmm.arrays import Floats, Labels
 from hdphmm.compiled import inner, kernel, part
-from hdphmm.simd import LANES, load, padded, splat, spread, store
+from hdphmm.simd import LANES, aligned, load, padded, splat, spread, store
 
 _TILE = 256  # Steps that are read several times, so must stay in the fastest cache.
 
@@ -260,6 +260,7 @@ def _padded_densities(rows: Floats, parameters: Floats, weight: float, groups: i
     for state in range(states):
         for entry in range(parameters.shape[1]):
             table[entry, state] = parameters[state, entry]
+    table = aligned(table)
     for lane in range(0, states, LANES):
         for step in range(0, len(rows), 4):
             steps = (step, min(step + 1, last), min(step + 2, last), min(step + 3, last))
