@@ -7,7 +7,7 @@ The joint probability alone would merge states that overlap.
 
 import numpy as np
 
-from hdphmm.arrays import Floats, Ints
+from hdphmm.arrays import Flags, Floats, Ints
 from hdphmm.models.emissions.family import Statistics
 from hdphmm.samplers.allocation import allocate_at_once, allocate_in_turn, divide, random_window
 from hdphmm.samplers.births import seed_states
@@ -131,8 +131,10 @@ def _log_urns(state: State, concentrations: Floats) -> float:
 def _merge_all(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator) -> State:
     """Merge disjoint pairs, best first, and repeat while any merge scores better."""
     family, truncation = shard.family, sampler.prior.truncation
+    merged, changed = np.full((state.n_states, state.n_states), -np.inf), np.ones(state.n_states, bool)
     while state.n_states > 1:
-        pairs, gains = _merge_candidates(state, shard)
+        _score_merges(state, shard, changed, merged)
+        pairs, gains = _merge_candidates(state, merged)
         bounds = gains - [
             log_urn_ratio(_pair(state, *pair), state.concentrations, truncation) for pair in pairs
         ]
@@ -152,6 +154,8 @@ def _merge_all(state: State, shard: Shard, sampler: Sampler, rng: np.random.Gene
                 touched |= {one, other}
         if not touched:
             break
+        kept = np.flatnonzero(state.counts.any(axis=0))
+        merged, changed = merged[np.ix_(kept, kept)], np.isin(kept, list(touched))
         state = shard.drop_empty(state)
     return state
 
@@ -160,17 +164,23 @@ def _pair(state: State, one: int, other: int) -> Pair:
     return Pair(state.counts, state.beta, int(one), int(other), 0.0)
 
 
-def _merge_candidates(state: State, shard: Shard) -> tuple[Ints, Floats]:
-    """Pairs (n, 2) worth scoring, and the change in the emissions' marginal if each were merged.
+def _score_merges(state: State, shard: Shard, changed: Flags, gains: Floats) -> None:
+    """Update `gains` (K, K), the change in the emissions' marginal if two states merged, where either `changed`."""
+    family = shard.family
+    marginals = family.log_marginal(state.statistics, state.prior)
+    for other in range(max(shard.pinned, 1), state.n_states):
+        if len(ones := np.flatnonzero(changed[:other] | changed[other])):
+            pooled = family.pool(state.statistics[ones], state.statistics[[other] * len(ones)], state.prior)
+            own = family.log_marginal(pooled, state.prior) - marginals[ones] - marginals[other]
+            gains[other, ones] = gains[ones, other] = own
+
+
+def _merge_candidates(state: State, gains: Floats) -> tuple[Ints, Floats]:
+    """Pairs (n, 2) worth scoring, and their `gains`.
 
     They are each state's three closest partners in emission, and the one that it most often adjoins.
     """
-    family, states = shard.family, state.n_states
-    marginals, gains = family.log_marginal(state.statistics, state.prior), np.full((states, states), -np.inf)
-    for other in range(max(shard.pinned, 1), states):
-        pooled = family.pool(state.statistics[:other], state.statistics[[other] * other], state.prior)
-        gains[other, :other] = family.log_marginal(pooled, state.prior) - marginals[:other] - marginals[other]
-    gains = np.maximum(gains, gains.T)
+    states = state.n_states
     adjoining = (state.counts[:-1] + state.counts[:-1].T) * np.isfinite(gains)
     partners = np.column_stack([np.argsort(-gains, axis=1)[:, :3], adjoining.argmax(axis=1)])
     chosen = np.zeros((states, states), bool)
