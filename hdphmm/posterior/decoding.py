@@ -15,7 +15,8 @@ from hdphmm.samplers.messages import filter_forward, pad_states, pad_transitions
 from hdphmm.samplers.run import Draw
 from hdphmm.samplers.shard import constrain
 
-_BLOCK = 2**17
+_BLOCK = 2**17  # A series that fits in one block needs one forward pass to be smoothed, and not two.
+_CACHED = 2**13  # A longer one is cut into blocks whose messages stay in cache.
 _LEAST_TRANSITION = 1e-30  # Draws can underflow to 0, and then new data could have no path at all.
 
 Beliefs = tuple[Floats, ...]
@@ -110,7 +111,8 @@ class Passes:
     @cached_property
     def _blocks(self) -> list[slice]:
         steps = len(self.rows)
-        return [slice(start, min(start + _BLOCK, steps)) for start in range(0, steps, _BLOCK)]
+        size = _BLOCK if steps <= _BLOCK else min(_BLOCK, _CACHED)
+        return [slice(start, min(start + size, steps)) for start in range(0, steps, size)]
 
     @cached_property
     def _starts(self) -> Ints:
