@@ -64,6 +64,15 @@ def _add_form(form: Floats, cells: Ints, begin: int, factor: float, band: Floats
             band[min(cells[a], cells[b]), abs(cells[a] - cells[b])] += factor * form[a, b]
 
 
+@inner
+def _add_weighted(form: Floats, cells: Ints, absent: int, weight: float, band: Floats, slope: Floats) -> None:
+    """Add a row's f(observed)^w f(missing | observed), from a form whose first `absent` variables are responses."""
+    _add_form(form, cells, 0, 1.0, band, slope)
+    if weight < 1.0 and absent < len(cells):
+        _sweep(form, absent, len(cells))
+        _add_form(form, cells, absent, weight - 1.0, band, slope)
+
+
 @kernel
 def _add_rows(
     values: Floats,
@@ -77,7 +86,7 @@ def _add_rows(
     band: Floats,
     slope: Floats,
 ) -> None:
-    """Add each row's f(observed)^w f(missing | observed).
+    """Add each modelled row to the system of all the cells.
 
     numbers : (n × cells,) each cell's place in the system, or -1. places : (M,) see `_places`.
     """
@@ -92,10 +101,62 @@ def _add_rows(
         if count == 0:
             continue
         _quadratic(whitening[path[step]], precision[path[step]], values[step], entries[:count], form)
-        _add_form(form, cells[:count], 0, 1.0, band, slope)
-        if weight < 1.0 and absent < count:
-            _sweep(form, absent, count)
-            _add_form(form, cells[:count], absent, weight - 1.0, band, slope)
+        _add_weighted(form, cells[:count], absent, weight, band, slope)
+
+
+@inner
+def _solve_noisily(band: Floats, slope: Floats, count: int) -> None:
+    """Factor a full band of `count` cells. Replace its last column of normal variates with the cells' changes."""
+    for i in range(count):
+        root = math.sqrt(band[i, 0])
+        for k in range(count - i):
+            band[i, k] /= root
+        slope[i] /= root
+        band[i, -1] -= slope[i]
+        for k in range(1, count - i):
+            slope[i + k] -= band[i, k] * slope[i]
+            for far in range(k, count - i):
+                band[i + k, far - k] -= band[i, k] * band[i, far]
+    for i in range(count - 1, -1, -1):
+        for k in range(1, count - i):
+            band[i, -1] -= band[i, k] * band[i + k, -1]
+        band[i, -1] /= band[i, 0]
+
+
+@kernel
+def _draw_rows(
+    values: Floats,
+    drawn: Flags,
+    path: Labels,
+    whitening: Floats,
+    precision: Floats,
+    weight: float,
+    rng: np.random.Generator,
+) -> None:
+    """Redraw the entries `drawn` of rows u with no lags, in place. Each row is then a system of its own."""
+    responses, size = whitening.shape[1:]
+    entries, falling = np.empty(size, np.int64), np.empty(size, np.int64)
+    form, band, slope = np.empty((size + 1, size + 1)), np.empty((size, size + 1)), np.empty(size)
+    for step, state in enumerate(path):
+        count = absent = 0
+        for j in range(size - 1, 0, -1):
+            entries[count] = j
+            count, absent = count + drawn[step, j], absent + (drawn[step, j] & (j >= size - responses))
+        if count == 0:
+            continue
+        for i in range(count):
+            falling[i], standard = count - 1 - i, 1.0 * (i < count - absent)
+            for k in range(1, count):
+                band[i, k] = 0.0
+            band[i, 0], band[i, -1] = standard, rng.standard_normal()
+            slope[i] = standard * values[step, entries[count - 1 - i]]
+        _quadratic(whitening[state], precision[state], values[step], entries[:count], form)
+        _add_weighted(form, falling[:count], absent, weight, band, slope)
+        for i in range(count):
+            band[i, 0] *= 1.0 + _RIDGE
+        _solve_noisily(band, slope, count)
+        for i in range(count):
+            values[step, entries[i]] += band[falling[i], -1]
 
 
 def _places(size: int, cells: int, order: int, responses: int) -> Ints:
@@ -110,8 +171,19 @@ def draw_cells(
 ) -> Floats:
     """The cells (T, covariates + d) with all the missing ones drawn jointly, but for those of idle steps.
 
-    Their precision matrix is banded. Covariates, and the first lags of a sequence, are standard normal a priori.
+    Covariates, and the first lags of a sequence, are standard normal a priori.
     """
+    if order > 0:
+        return _draw_linked(wide, path, whitening, order, weight, rng)
+    values, drawn = wide.values.copy(), (wide.doubts != 0) & (wide.kinds != gaps.IDLE)[:, None]
+    _draw_rows(values, drawn, path, whitening, whitening.mT @ whitening, weight, rng)
+    return values[:, 1:]
+
+
+def _draw_linked(
+    wide: gaps.Wide, path: Labels, whitening: Floats, order: int, weight: float, rng: np.random.Generator
+) -> Floats:
+    """`draw_cells` where lags may link the steps. The cells' precision matrix is banded."""
     responses, size = whitening.shape[1:]
     covariates, modelled = size - 1 - (order + 1) * responses, wide.kinds == gaps.MODELLED
     cells, missing = (gaps.cells_of(part, covariates, responses) for part in (wide.values, wide.doubts))

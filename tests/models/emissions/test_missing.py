@@ -11,7 +11,7 @@ import hdphmm
 from benchmarks.workloads import hamming_error
 from hdphmm import HDPHMM, AutoRegressive, Gaussian, Mixture, StudentT
 from hdphmm.data import as_sequences
-from hdphmm.models.emissions import gap_posterior, gaps
+from hdphmm.models.emissions import gap_draws, gap_posterior, gaps
 from tests.exactness import InexactError
 
 QUICK = {"chains": 1, "warmup": 15, "draws": 15, "seed": 0, "progress": False, "workers": 1}
@@ -208,3 +208,20 @@ def test_a_saved_fit_with_gaps_resumes_as_if_uninterrupted(emission, tmp_path):
     )
     np.testing.assert_array_equal(resumed.run.chains[0].trace, whole.run.chains[0].trace)
     assert resumed.score(values) == whole.score(values)
+
+
+@pytest.mark.parametrize("weight", [1.0, 0.3])
+@pytest.mark.parametrize("covariates", [[], [0, 3]])
+def test_rows_drawn_one_at_a_time_equal_rows_drawn_as_one_system(covariates, weight):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6))
+    data = as_sequences(np.where(rng.random(values.shape) < 0.5, np.nan, values))
+    family, path = Gaussian(covariates=covariates).bind(data), rng.integers(3, size=200, dtype=np.int32)
+    rows = family.encode(data)
+    whitening = family.joint_whitening(family.draw(family.statistics(rows, path, 3), family.prior, rng))
+    given = (gaps.split(rows, family.shape), path, whitening, 0, weight)
+    apart, linked = (
+        draw(*given, np.random.default_rng(1)) for draw in (gap_draws.draw_cells, gap_draws._draw_linked)
+    )
+    np.testing.assert_allclose(apart, linked, atol=1e-9)
+    assert (apart != given[0].values[:, 1:]).mean() > 0.4
