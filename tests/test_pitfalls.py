@@ -5,6 +5,7 @@ and resuming are tested in tests/posterior.
 """
 
 import gc
+import sys
 import random
 import tracemalloc
 
@@ -214,7 +215,8 @@ def test_new_data_with_features_in_rows_are_refused_with_the_shape_understood():
 
 @pytest.mark.parametrize("lengths", [(1, 1, 250, 1, 3), (BLOCK + 1,), (BLOCK - 1, 1, BLOCK + 2)])
 def test_no_length_is_special(lengths):
-    path = np.arange(sum(lengths)) // 64 % 2
+    # Runs of one fixed length would rightly be split into phases, so these have the model's own lengths.
+    path = np.cumsum(np.append(0, np.random.default_rng(1).random(sum(lengths) - 1) < 1 / 64)) % 2
     values = np.random.default_rng(2).uniform(-1, 1, (len(path), 4)).sum(axis=1) + 20 * path
     states = fit(np.split(values, np.cumsum(lengths)[:-1]), draws=10).states
     assert list(map(len, states)) == list(lengths)
@@ -268,6 +270,7 @@ def test_a_loop_of_fits_compiles_nothing_and_keeps_nothing():
                 np.random.default_rng(5).normal(size=(length, 1 + length % 3)), chains=1, warmup=1, draws=2
             ).summary()
         gc.collect()
+        sys._clear_type_cache()  # CPython holds on to up to 4,096 attribute names, which kernels' calls create.
         return tracemalloc.get_traced_memory()[0]
 
     fit(LEVELS).summary()

@@ -41,7 +41,7 @@ def test_every_choice_has_a_flag():
     choices = {field.name for own in classes for field in fields(own)}
     choices |= set(inspect.signature(package.HDPHMM.fit).parameters)
     flags = {action.dest for action in COMMANDS["fit"]._actions}
-    assert choices - flags == {"self", "data", "lengths", "progress", "checkpoint"}
+    assert choices - flags == {"self", "data", "lengths", "progress", "checkpoint", "client"}
 
 
 @pytest.mark.parametrize(
