@@ -14,7 +14,7 @@ from hdphmm.models.emissions.extension import Extension, columns_of, numbers
 from hdphmm.models.emissions.family import Footprint, Statistics
 from hdphmm.models.emissions.gaussian import GaussianSettings
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
-from hdphmm.models.emissions.student_scales import Fit, draw_factors, sum_out_factors
+from hdphmm.models.emissions.student_scales import Fit, draw_factors, own_fits, sum_out_factors
 from hdphmm.simd import padded
 from hdphmm.variates import slice_step
 
@@ -153,10 +153,14 @@ class StudentFamily(Extension[LinearGaussian]):
         self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator
     ) -> Floats:
         """[outlier, a, offset] for each plain base row, with its missing cells summed out."""
-        result = np.empty((len(rows), 3))
+        result, powers = np.empty((len(rows), 3)), np.empty(len(rows))
         for start in range(0, len(rows), _BLOCK):
             block = slice(start, start + _BLOCK)
-            draw_factors(self._fit(rows[block], parameters), path[block], rng, result[block])
+            fit = self._fit(rows[block], parameters)
+            own_fits(fit, path[block], result[block])
+            powers[block] = fit.powers
+        for state, widening in enumerate(parameters[:, -1].tolist()):
+            draw_factors(np.flatnonzero(path == state), powers, self.df, widening, rng, result)
         return result
 
     def augment(self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator) -> None:

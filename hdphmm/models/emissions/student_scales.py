@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdphmm import simd
-from hdphmm.arrays import Floats, Labels
+from hdphmm.arrays import Floats, Ints, Labels
 from hdphmm.compiled import inner, kernel, part
 from hdphmm.simd import LANES, Vector, load, splat, store
 
@@ -74,8 +74,8 @@ def sum_out_factors(fit: Fit) -> Floats:
 
 
 @kernel
-def draw_factors(fit: Fit, path: Labels, rng: np.random.Generator, out: Floats) -> None:
-    """Fill `out` (n, 3) with [outlier, a, offset] for each row in its own state."""
+def own_fits(fit: Fit, path: Labels, out: Floats) -> None:
+    """Fill `out` (n, 3) with [chance of an outlier, loss, log likelihood less the peak] in each row's own state."""
     own, constants, gammas = np.empty((3, LANES)), _constants(fit), (0.0, 0.0)
     for step, state in enumerate(path):
         gammas, place = _log_gammas(fit, step, gammas), state % LANES
@@ -84,9 +84,17 @@ def draw_factors(fit: Fit, path: Labels, rng: np.random.Generator, out: Floats) 
         store(own, 1, 0, loss)
         store(own, 2, 0, total)
         out[step, 0], out[step, 1], out[step, 2] = own[0, place], own[1, place], own[2, place]
-    # In a loop of its own, the draws do not wait for the logarithms.
-    for step, state in enumerate(path):
-        outlier, lost = rng.random() < out[step, 0], out[step, 1]
-        shape, rate = (0.5, constants[2, state]) if outlier else (0.5 * fit.df, 0.5 * fit.df)
-        factor = rng.standard_gamma(shape + fit.powers[step]) / (rate + lost)
-        out[step, 0], out[step, 1], out[step, 2] = outlier, factor, out[step, 2] + factor * lost
+
+
+@kernel
+def draw_factors(
+    steps: Ints, powers: Floats, df: float, widening: float, rng: np.random.Generator, out: Floats
+) -> None:
+    """Replace the `own_fits` of one state's steps with [outlier, a, offset]."""
+    for step in steps:
+        out[step, 0] = rng.random() < out[step, 0]
+    for step in steps:
+        shape, rate = (0.5, 0.5 * widening) if out[step, 0] else (0.5 * df, 0.5 * df)
+        loss = out[step, 1]
+        out[step, 1] = factor = rng.standard_gamma(shape + powers[step]) / (rate + loss)
+        out[step, 2] += factor * loss
