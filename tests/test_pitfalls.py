@@ -5,8 +5,8 @@ and resuming are tested in tests/posterior.
 """
 
 import gc
-import sys
 import random
+import sys
 import tracemalloc
 
 import numpy as np
