@@ -130,8 +130,16 @@ class Shard:
         if kept[-1] >= len(kept):
             labels = np.zeros(state.n_states, np.int32)
             labels[kept] = np.arange(len(kept))
-            paths.relabel(self.path, labels)
+            self.relabel(labels)
         return state.keep(kept)
+
+    def assign(self, steps: slice | Ints, labels: Labels | Ints | int) -> None:
+        """Change some steps' states. Moves write to `path` only by this and `relabel`, as a device keeps a copy."""
+        self.path[steps] = labels
+
+    def relabel(self, labels: Labels) -> None:
+        """Replace each state k with labels[k]."""
+        paths.relabel(self.path, labels)
 
     def steps_in(self, one: int, other: int) -> Ints:
         """The steps in either of two states."""

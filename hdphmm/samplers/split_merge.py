@@ -126,7 +126,7 @@ def apply_split(
     state: State, shard: Shard, division: Division, pair: Pair, statistics: Statistics, parameters: Floats
 ) -> State:
     """Accept a split, whose two sides have these statistics and parameters."""
-    shard.path[division.steps] = division.pair[division.sides]
+    shard.assign(division.steps, division.pair[division.sides])
     order = np.append(np.arange(state.n_states), state.n_states + 1)
     order[pair.one] = state.n_states
     return state._replace(
@@ -139,7 +139,7 @@ def apply_split(
 
 def apply_merge(state: State, shard: Shard, pair: Pair, statistics: Statistics, parameters: Floats) -> State:
     """Merge, leaving `other` in place but empty. The merged state has these statistics and parameters."""
-    shard.path[shard.steps_in(pair.other, pair.other)] = pair.one
+    shard.assign(shard.steps_in(pair.other, pair.other), pair.one)
     counts, beta = merged_urns(pair)
     state = state._replace(
         counts=counts, beta=beta, statistics=state.statistics.copy(), parameters=state.parameters.copy()

@@ -33,7 +33,7 @@ class Sampler:
 
     def start(self, shard: Shard, path: Labels, rng: np.random.Generator) -> State:
         """A state for this path, whose labels count from 0 with no gaps."""
-        shard.path[:] = path
+        shard.assign(slice(None), path)
         states, family, concentrations = int(path.max()) + 1, shard.family, self.prior.start(rng)
         check_state_count(states, concentrations[1])
         counts, statistics = shard.tally(states)
