@@ -1,6 +1,7 @@
 """The life of one chain: its warm-up, and its kept sweeps. Each is a pure function of its arguments."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from hdphmm.compiled import kernel
 from hdphmm.samplers.paths import expand_runs, run_lengths
 from hdphmm.samplers.run import TRACED, Chain, Draw, Problem
 from hdphmm.samplers.search import search
-from hdphmm.samplers.shard import Shard
+from hdphmm.samplers.shard import Latents, Shard
 from hdphmm.samplers.state import State
 from hdphmm.samplers.sweep import log_joint
 
@@ -34,7 +35,7 @@ def start_chain(
     if searched is not problem:
         path, shard = shard.path, problem.shard()
         shard.path = path
-        problem.family.augment(shard.rows, path, state.parameters, rng)
+        shard.augment(state.parameters, rng)
         state = state._replace(statistics=shard.tally(state.n_states)[1])
     return _at_rest(state, shard, rng, np.empty((0, len(TRACED))), ())
 
@@ -65,6 +66,8 @@ def advance_chain(
     problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None, blocks: Map
 ) -> Chain:
     """The chain after `draws` more draws, stored whole at multiples of `stride`. With no stride, none is kept."""
+    if draws and isinstance(chain.rows, Latents):  # A sweep draws them afresh before it reads them.
+        chain = replace(chain, rows=None)
     (shard, rng), state, sweep = resume_chain(problem, chain, blocks), chain.state, problem.sampler.sweep
     trace, stored = np.empty((0 if stride is None else draws, len(TRACED))), []
     for draw in range(draws):
@@ -105,7 +108,7 @@ def resume_chain(problem: Problem, chain: Chain, blocks: Map) -> tuple[Shard, np
 def _at_rest(
     state: State, shard: Shard, rng: np.random.Generator, trace: Floats, stored: tuple[Draw, ...]
 ) -> Chain:
-    rows = shard.rows if shard.family.latent else None
+    rows = shard.latents or (shard.rows if shard.family.latent and not shard.augments_by_span else None)
     return Chain(state, run_lengths(shard.path), rows, dict(rng.bit_generator.state), trace, stored)
 
 

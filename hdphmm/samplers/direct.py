@@ -145,7 +145,7 @@ def direct_step(state: State, shard: Shard, prior: TransitionPrior, rng: np.rand
     """Redraw any latent variables, then each step's state with transitions and parameters integrated out."""
     family, (alpha, gamma, kappa) = shard.family, state.concentrations
     if family.latent:
-        family.augment(shard.rows, shard.path, state.parameters, rng)
+        shard.augment(state.parameters, rng)
     free = np.ones(len(shard), bool) if shard.known is None else shard.known < 0
     step, detached, beta = 0, False, state.beta
     while step < len(shard):

@@ -142,7 +142,7 @@ class JaxShard(Shard):
         for start, drawn in zip(starts, labels, strict=True):
             self.path[max(start, 0) : start + size] = drawn[max(-start, 0) : steps - start]
         if self.family.latent:
-            self.family.augment(self.rows, self.path, parameters, rng)
+            self.augment(parameters, rng)
         if self._emissions is None:
             return self.tally(states)
         kept = np.ascontiguousarray(np.sum(counts, axis=0)[[*range(states), -1], :states], np.int64)

@@ -40,7 +40,7 @@ class Restaurant(Sampler):
 
     def sweep(self, state: State, shard: Shard, rng: np.random.Generator) -> State:
         if shard.family.latent:
-            shard.family.augment(shard.rows, shard.path, state.parameters, rng)
+            shard.augment(state.parameters, rng)
         row = 0
         while row < len(shard):
             state, row = _reseat_from(row, state, shard, rng)

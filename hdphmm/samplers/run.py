@@ -13,7 +13,7 @@ from hdphmm.data.remote import apply_to, is_remote
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions.family import Family
 from hdphmm.samplers.paths import first_steps
-from hdphmm.samplers.shard import BLOCK, Shard
+from hdphmm.samplers.shard import BLOCK, Latents, Shard
 from hdphmm.samplers.state import State
 from hdphmm.samplers.sweep import Sampler
 
@@ -40,13 +40,14 @@ class Draw(NamedTuple):
 class Chain:
     """One chain between sweeps.
 
-    runs : its path. rows : its own rows, if they hold latent variables. generator : its bit generator's state.
+    runs : its path. generator : its bit generator's state.
+    rows : its own rows if they hold latent variables, or what stands for them.
     trace : (draws, len(TRACED)). stored : the draws whose number is a multiple of the run's `stride`.
     """
 
     state: State
     runs: Labels
-    rows: Floats | None
+    rows: Floats | Latents | None
     generator: dict[str, Any]
     trace: Floats
     stored: tuple[Draw, ...] = ()
@@ -96,8 +97,14 @@ class Problem:
             return function(self)
         return apply_to(self.data, partial(_with_data, function, self.without_data()))
 
-    def shard(self, rows: Floats | None = None) -> Shard:
+    def shard(self, rows: Floats | Latents | None = None) -> Shard:
         """A new shard of all the data, or of a chain's own rows."""
+        shard = self._new_shard(rows if isinstance(rows, np.ndarray) else None)
+        if isinstance(rows, Latents):
+            shard.replay(rows)
+        return shard
+
+    def _new_shard(self, rows: Floats | None) -> Shard:
         rows = self.rows if rows is None else rows
         if self.device is not None:
             return self._device_data.shard(rows, self.block)

@@ -13,7 +13,7 @@ from hdphmm.samplers.allocation import allocate_at_once, allocate_in_turn, divid
 from hdphmm.samplers.births import seed_states
 from hdphmm.samplers.concentrations import update_concentrations
 from hdphmm.samplers.messages import pad_transitions
-from hdphmm.samplers.shard import Shard
+from hdphmm.samplers.shard import SPAN, Shard
 from hdphmm.samplers.split_merge import Pair, apply_merge, apply_split, log_urn_ratio, split_pair
 from hdphmm.samplers.state import State
 from hdphmm.samplers.sticks import MOST_STATES
@@ -86,9 +86,20 @@ def _regroup(state: State, shard: Shard, rng: np.random.Generator) -> State:
     """Let the family rearrange its latent variables."""
     if not shard.family.latent:
         return state
-    shard.family.regroup(shard.rows, shard.path, state.prior, rng)
-    statistics = shard.tally(state.n_states)[1]
-    return state._replace(statistics=statistics, parameters=shard.family.estimate(statistics, state.prior))
+    family, states = shard.family, state.n_states
+    if shard.augments_by_span:  # All the rows follow the estimate from some of each state's.
+        most = SPAN * shard.block // states + 1
+        each = (shard.steps_in(one, one) for one in range(states))
+        steps = np.sort(np.concatenate([own[:: len(own) // most + 1].copy() for own in each]))
+        rows, labels = shard.rows.take(steps, axis=0), shard.path[steps]
+        family.regroup(changed := rows.copy(), labels, state.prior, rng)
+        if np.array_equal(changed, rows):
+            return state
+        shard.augment(family.estimate(family.statistics(changed, labels, states), state.prior), rng)
+    else:
+        family.regroup(shard.rows, shard.path, state.prior, rng)
+    statistics = shard.tally(states)[1]
+    return state._replace(statistics=statistics, parameters=family.estimate(statistics, state.prior))
 
 
 def _split(

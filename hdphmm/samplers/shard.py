@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from hdphmm.models.emissions.family import Family, Statistics
 from hdphmm.samplers import paths
 from hdphmm.samplers.messages import pad_states
 from hdphmm.samplers.state import State
+from hdphmm.variates import draw_key
 
 BLOCK = 4_096
 """Steps between cut points: few enough for messages to stay in cache, and more than most runs last."""
@@ -22,6 +23,18 @@ SPAN = 16
 
 Job = Callable[[Floats, Labels], Any]
 """A function of some rows and a label for each."""
+
+
+class Latents(NamedTuple):
+    """Stands for the latent variables of long data: they can be drawn again from this, a span at a time."""
+
+    runs: Labels
+    parameters: Floats
+    key: int
+
+    def fill(self, family: Family, rows: Floats, path: Labels, span: int) -> None:
+        """Draw those of the span of this number, into its rows as they were encoded."""
+        family.augment(rows, path, self.parameters, np.random.default_rng([self.key, span]))
 
 
 def constrain(log_likelihood: Floats, known: Labels | None) -> None:
@@ -45,7 +58,8 @@ class Shard:
         self, family: Family, rows: Floats, first: Flags, known: Labels | None = None, block: int = BLOCK
     ) -> None:
         self.family, self.first, self.known, self.block = family, first, known, block
-        self.rows = rows.copy() if family.latent else rows
+        self.rows, self._encoded = rows.copy() if family.latent else rows, rows
+        self.latents: Latents | None = None
         self.pinned = 0 if known is None else int(known.max()) + 1
         self.path: Labels = np.zeros(len(rows), np.int32)
         self.map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]] = map
@@ -68,7 +82,7 @@ class Shard:
         cuts = range(rng.integers(self.block), steps, self.block) if steps > self.block else range(0)
         sums = self.redraw_blocks([-1, *cuts, steps], parameters, transitions, cap, key)
         if self.family.latent:
-            self.family.augment(self.rows, self.path, parameters, rng)
+            self.augment(parameters, rng)
             return self.tally(states)
         return paths.count_transitions(self.path, self.first, states), reduce(operator.add, sums)
 
@@ -89,6 +103,28 @@ class Shard:
 
         blocks = self.map(redraw_block, pairwise(cuts))
         return [reduce(operator.add, islice(blocks, SPAN)) for _ in range(1, len(cuts), SPAN)]
+
+    @property
+    def augments_by_span(self) -> bool:
+        return self.family.afresh and len(self) > SPAN * self.block
+
+    def augment(self, parameters: Floats, rng: np.random.Generator) -> None:
+        """Redraw the latent variables."""
+        if self.augments_by_span:
+            self.replay(Latents(paths.run_lengths(self.path), parameters, draw_key(rng)))
+        else:
+            self.family.augment(self.rows, self.path, parameters, rng)
+
+    def replay(self, latents: Latents) -> None:
+        """Put these latent variables in the rows."""
+        self.latents, path, span = latents, paths.expand_runs(latents.runs), SPAN * self.block
+
+        def fill(start: int) -> None:
+            own = slice(start, start + span)
+            self.rows[own] = self._encoded[own]
+            latents.fill(self.family, self.rows[own], path[own], start // span)
+
+        list(self.map(fill, range(0, len(self), span)))
 
     def log_likelihood(self, start: int, stop: int, parameters: Floats) -> Floats:
         """A block of log-likelihoods, in which a step of known state can have no other."""

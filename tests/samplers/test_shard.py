@@ -1,16 +1,20 @@
 """Work on long data goes a span at a time, with the results of doing it at once and little memory."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
-from hdphmm import HDPHMM, Gaussian
+from hdphmm import HDPHMM, AutoRegressive, Gaussian, Mixture, StudentT, load, model
 from hdphmm.data import as_sequences
 from hdphmm.samplers import runner
+from hdphmm.samplers.chain import resume_chain
 from hdphmm.samplers.run import Problem
+from hdphmm.samplers.shard import Latents
 
 
 @given(steps=st.integers(2, 200), block=st.integers(1, 4), share=st.floats(0, 1), seed=st.integers(0, 99))
@@ -57,3 +61,42 @@ def test_chains_that_take_turns_give_the_same_draws(monkeypatch):
     monkeypatch.setattr(runner, "_STEPS_AT_ONCE", 2 * len(data))
     assert runner.chains_at_once(len(data), 4, 4) == 2
     np.testing.assert_array_equal(HDPHMM().fit(data, workers=4, **options).paths(), expected.paths())
+
+
+def gapped(steps=700):
+    rng = np.random.default_rng(0)
+    data = rng.normal(np.repeat([0.0, 6.0] * 5, steps // 10)[:, None], 1.0, (steps, 2))
+    return np.where(rng.random(data.shape) < 0.05, np.nan, data)
+
+
+@pytest.mark.filterwarnings("ignore::hdphmm.FitWarning")
+@pytest.mark.parametrize("emission", [Gaussian(), StudentT(), Mixture(3)])
+def test_latents_of_long_data_survive_threads_saving_and_resuming(emission, monkeypatch, tmp_path):
+    monkeypatch.setattr(model, "Problem", partial(Problem, block=16))
+    fit = partial(
+        HDPHMM(emission, likelihood_weight=1.0).fit, gapped(), chains=1, warmup=2, seed=0, progress=False
+    )
+    fit(draws=2, workers=2).save(tmp_path / "fit.nc")
+    post, expected = load(tmp_path / "fit.nc").resume(3, progress=False), fit(draws=5, workers=1)
+    (chain,), problem = post.run.chains, post.run.problem
+    np.testing.assert_array_equal(chain.trace, expected.run.chains[0].trace)
+    assert isinstance(chain.rows, Latents)
+    shard = resume_chain(problem, chain, map)[0]
+    np.testing.assert_allclose(shard.tally(chain.state.n_states)[1], chain.state.statistics, atol=1e-8)
+    assert np.mean(post.states == np.repeat([0, 1] * 5, 70)) > 0.98
+
+
+def test_each_span_draws_its_own_latents_from_their_conditional():
+    """Equal rows in one state have independent gamma factors, whose shape is (df + 1) / 2."""
+    data = as_sequences(np.ones(4_000))
+    family = StudentT(df=5, outliers=0, scale=1.0).bind(data)
+    shard = Problem(data, family, None, block=1).shard()
+    shard.augment(family.estimate(shard.tally(1)[1], family.prior), np.random.default_rng(0))
+    factors = shard.rows[:, -2]
+    assert len(np.unique(factors)) == len(factors)
+    assert stats.kstest(factors, stats.gamma(3, scale=factors.mean() / 3).cdf).pvalue > 0.01
+
+
+def test_an_autoregression_keeps_the_gaps_that_link_its_steps():
+    data = as_sequences(gapped())
+    assert not Problem(data, AutoRegressive().bind(data), None, block=1).shard().augments_by_span

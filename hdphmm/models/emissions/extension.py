@@ -35,5 +35,9 @@ class Extension(Family, Generic[Base]):
         return self.base.conjugate
 
     @property
+    def afresh(self) -> bool:
+        return self.base.afresh
+
+    @property
     def lags(self) -> int:
         return self.base.lags

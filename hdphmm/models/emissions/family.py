@@ -77,6 +77,14 @@ class Family(ABC):
         return False
 
     @property
+    def afresh(self) -> bool:
+        """Whether `augment` needs no other row and no earlier draw, and `log_likelihood` sums out all it draws.
+
+        Threads and a cluster's workers can then share long data.
+        """
+        return not self.latent
+
+    @property
     def lags(self) -> int:
         """How many earlier steps a step depends on. A sequence's first `lags` steps are taken as given."""
         return 0

@@ -48,6 +48,10 @@ class IncompleteGaussian(LinearGaussian):
     def latent(self) -> bool:
         return self.conjugate or self.shape.regressors > 1
 
+    @property
+    def afresh(self) -> bool:
+        return self.order == 0
+
     def encode(self, data: Sequences) -> Floats:
         return self.wide_rows(data)
 

@@ -143,6 +143,10 @@ class IndependentFamily(Family):
         return any(part.latent for part in self.parts)
 
     @property
+    def afresh(self) -> bool:
+        return all(part.afresh for part in self.parts)
+
+    @property
     def lags(self) -> int:
         return max(part.lags for part in self.parts)
 

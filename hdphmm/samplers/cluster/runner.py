@@ -55,5 +55,5 @@ class ClusterRunner(Runner):
         return replace(later, trace=trace, stored=chain.stored + later.stored)
 
     def round_seconds(self, run: Run) -> float:
-        latent = sum(chain.rows.nbytes for chain in run.chains if chain.rows is not None)
+        latent = sum(chain.rows.nbytes for chain in run.chains if isinstance(chain.rows, np.ndarray))
         return _ROUND_SECONDS + latent / _BYTES_PER_SECOND

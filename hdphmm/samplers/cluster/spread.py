@@ -83,7 +83,7 @@ class _SpreadProblem(Problem):
         local = self.local.weighted(weight)
         return replace(self, family=local.family, local=local)
 
-    def shard(self, rows: Floats | None = None) -> Shard:
+    def _new_shard(self, rows: Floats | None) -> Shard:
         return SpreadShard(self.local, self.spread)
 
 
