@@ -23,15 +23,21 @@ def advance_key(key: int, counter: int) -> int:
 
 
 @inner
+def keyed_bits(key: int, counter: int) -> Any:
+    """The 52 bits of `keyed_uniform`. A loop that takes the least of them is vectorised; one over floats is not."""
+    bits = np.uint64(key) + np.uint64(counter) * np.uint64(_INCREMENT)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12))
+
+
+@inner
 def keyed_uniform(key: int, counter: int) -> float:
     """Output number `counter` of the SplitMix64 stream `key`, strictly between 0 and 1.
 
     Each step's uniforms depend on its position alone, so blocks can be drawn in any order and place.
     """
-    bits = np.uint64(key) + np.uint64(counter) * np.uint64(_INCREMENT)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12))) + 0.5) * 2.0**-52
+    return (float(keyed_bits(key, counter)) + 0.5) * 2.0**-52
 
 
 @part

@@ -25,7 +25,7 @@ def beam_step(
     A cap of 1 is the textbook beam sampler. A cap of 0 slices nothing, and needs a finite truncation.
     """
     key, family, parameters = draw_key(rng), shard.family, state.parameters
-    levels = shard.smallest_slices(state.transitions, cap, key)
+    levels = shard.smallest_slices(state, cap, key)
     transitions, beta = extend_transitions(
         state.transitions, state.concentrations, prior.truncation, levels, rng
     )

@@ -12,6 +12,7 @@ from hdphmm.models.transitions import ALPHA, GAMMA, KAPPA, TransitionPrior
 from hdphmm.urns.rules import (
     count_black_draws,
     log_rising,
+    log_stay_probability,
     log_transition_probability,
     oracle_balls,
     oracle_new_balls,
@@ -48,7 +49,11 @@ def _log_urn_density(x: float, given: tuple[Ints, Floats, Floats, Flags, Any, bo
     alpha, kappa = values[ALPHA] * math.exp(x * move_alpha), values[KAPPA] * math.exp(x * move_kappa)
     total = _log_scaled_prior(priors, ALPHA, alpha) if learned[ALPHA] else 0.0
     total += _log_scaled_prior(priors, KAPPA, kappa) if learned[KAPPA] else 0.0
-    return total + log_transition_probability(counts, beta, alpha, kappa) if total > -np.inf else -np.inf
+    if total == -np.inf:
+        return total
+    if move_alpha:
+        return total + log_transition_probability(counts, beta, alpha, kappa)
+    return total + log_stay_probability(counts, beta, alpha, kappa)
 
 
 @part

@@ -15,6 +15,7 @@ from hdphmm.models.emissions.family import Family, Statistics
 from hdphmm.samplers.jax_emissions import device_family, finish_statistics
 from hdphmm.samplers.jax_paths import Series, Slices, draw_slices, redraw_lanes
 from hdphmm.samplers.shard import Shard
+from hdphmm.samplers.state import State
 
 LANE = 512
 """The most steps between cut points. An accelerator's time goes with a lane's length, more than their number."""
@@ -107,10 +108,10 @@ class JaxShard(Shard):
         self.data, self._emissions = data, device_family(data.family, rows)
         self._drawn: dict[int, Slices] = {}
 
-    def smallest_slices(self, transitions: Floats, cap: float, key: int) -> tuple[float, float]:
+    def smallest_slices(self, state: State, cap: float, key: int) -> tuple[float, float]:
         if cap == 0:
             return 0.0, 0.0
-        slices, smallest = self._draw_slices(transitions, cap, key)
+        slices, smallest = self._draw_slices(state.transitions, cap, key)
         self._drawn = {key: slices}
         at_first, elsewhere = np.asarray(smallest).tolist()
         return at_first, elsewhere

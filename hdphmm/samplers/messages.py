@@ -5,6 +5,8 @@ padded with zeros to whole vectors. At a step with slice u, the transition from 
 max(pi[i, j], cap) if pi[i, j] > u, and 0 otherwise. Slices and a cap of 0 give a plain hidden Markov model.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hdphmm import simd
@@ -93,44 +95,15 @@ def _predict(
 
 
 @inner
-def _exponentiate(log_likelihood: Floats, messages: Floats, shifts: Floats) -> None:
-    """Put each step's likelihoods over their largest in its row of the messages, and the largest's log in `shifts`."""
-    steps, width = log_likelihood.shape
-    for step in range(steps):
-        top = splat(-1e308)
-        for lane in range(0, width, LANES):
-            top = simd.maximum(load(log_likelihood, step, lane), top)
-        shifts[step] = shift = simd.largest(top)
-        for lane in range(0, width, LANES):
-            store(messages, step + 1, lane, load(log_likelihood, step, lane) - splat(shift))
-    # The rows are contiguous. Two vectors at a time hide the latency of the series; an odd last one is done twice.
-    last = steps * width - LANES
-    for entry in range(0, last + 1, 2 * LANES):
-        beside = min(entry + LANES, last)
-        one, other = simd.exp(load(messages, 1, entry)), simd.exp(load(messages, 1, beside))
-        store(messages, 1, entry, one)
-        store(messages, 1, beside, other)
-
-
-@inner
-def _advance(
-    messages: Floats,
-    step: int,
-    first: bool,
-    transitions: Floats,
-    level: float,
-    cap: float,
-    scale: float,
-    ahead: Floats,
-) -> float:
-    """Multiply a step's likelihoods by the weights of reaching each state; give the sum."""
-    mass = splat(0.0)
-    for lane in range(0, messages.shape[1], LANES):
-        likelihood = load(messages, step + 1, lane) * splat(scale)
-        message = _predict(messages, step, first, transitions, lane, level, cap, ahead) * likelihood
-        store(messages, step + 1, lane, where_above(message, splat(_NEGLIGIBLE), message, splat(0.0)))
-        mass = mass + message
-    return simd.total(mass)
+def _exponentiate(log_likelihood: Floats, step: int, width: int, messages: Floats) -> float:
+    """Put a step's likelihoods over their largest in its row of the messages. Gives the largest's log."""
+    top = splat(-1e308)
+    for lane in range(0, width, LANES):
+        top = simd.maximum(load(log_likelihood, step, lane), top)
+    shift = simd.largest(top)
+    for lane in range(0, width, LANES):
+        store(messages, step + 1, lane, simd.exp(load(log_likelihood, step, lane) - splat(shift)))
+    return shift
 
 
 @part
@@ -146,6 +119,33 @@ def _weigh_in_logs(message: Floats, log_likelihood: Floats, scale: float) -> tup
     return mass, shift
 
 
+@inner
+def _advance(given: Any, results: Any, room: Any, width: int, begin: int) -> int:
+    """Run `filter_forward` from the step `begin`. Gives the first whose messages underflow, or the end."""
+    log_likelihood, first, transitions, slices, cap = given
+    (messages, sums, shifts), (sources, ahead) = results, room
+    mass, shifts[begin] = (
+        sums[begin - 1] if begin else 1.0,
+        _exponentiate(log_likelihood, begin, width, messages),
+    )
+    for step in range(begin, len(sums)):
+        here = np.uint64(step)  # Unsigned indices spare the check for wrapping round.
+        if step + 1 < len(sums):  # Working a step ahead overlaps the exponential with the recursion.
+            shifts[np.uint64(step + 1)] = _exponentiate(log_likelihood, step + 1, width, messages)
+        starts, level, total = first[here], slices[here], splat(0.0)
+        scale = splat(1.0 if starts else 1.0 / mass)
+        _predict_by_rows(messages, step, transitions, level, cap, sources, ahead)
+        for lane in range(0, width, LANES):
+            likelihood = load(messages, step + 1, lane) * scale
+            message = _predict(messages, step, starts, transitions, lane, level, cap, ahead) * likelihood
+            store(messages, step + 1, lane, where_above(message, splat(_NEGLIGIBLE), message, splat(0.0)))
+            total = total + message
+        sums[here] = mass = simd.total(total)
+        if not mass > _RESCALE:
+            return step
+    return len(sums)
+
+
 @kernel
 def filter_forward(
     log_likelihood: Floats, first: Flags, transitions: Floats, slices: Floats, cap: float, before: Floats
@@ -158,26 +158,28 @@ def filter_forward(
     filter, and log(sums[t]) + shifts[t] is its log predictive density. Sums are 0 once no path is left.
     """
     steps, width = log_likelihood.shape
-    messages, sums, shifts = np.empty((steps + 1, width)), np.zeros(steps), np.empty(steps)
+    results = messages, sums, shifts = np.empty((steps + 1, width)), np.zeros(steps), np.zeros(steps)
     for state in range(width):
         messages[0, state] = before[state]
-    _exponentiate(log_likelihood, messages, shifts)
-    transitions = simd.aligned(transitions)
-    mass, sources, ahead = 1.0, np.empty(width + 4, np.int64), simd.aligned(np.zeros((1, width)))
-    for step in range(steps):
-        starts, level = first[step], slices[step]
-        scale = 1.0 if starts else 1.0 / mass
-        _predict_by_rows(messages, step, transitions, level, cap, sources, ahead)
-        mass = _advance(messages, step, starts, transitions, level, cap, scale, ahead)
-        if not mass > _RESCALE:
+    given, step = (log_likelihood, first, simd.aligned(transitions), slices, cap), 0
+    room = _, ahead = np.empty(width + 4, np.int64), simd.aligned(np.zeros((1, width)))
+    while step < steps:
+        if (
+            width == 2 * LANES
+        ):  # The commonest width is a tenth faster as a constant, which unrolls its loops.
+            step = _advance(given, results, room, 2 * LANES, step)
+        else:
+            step = _advance(given, results, room, width, step)
+        if step < steps:
             for lane in range(0, width, LANES):
-                prediction = _predict(messages, step, starts, transitions, lane, level, cap, ahead)
+                prediction = _predict(
+                    messages, step, first[step], transitions, lane, slices[step], cap, ahead
+                )
                 store(messages, step + 1, lane, prediction)
-            mass, shifts[step] = _weigh_in_logs(messages[step + 1], log_likelihood[step], scale)
-            if not mass > 0.0:
-                break
-        sums[step] = mass
-    return messages, sums, shifts
+            scale = 1.0 if first[step] or step == 0 else 1.0 / sums[step - 1]
+            sums[step], shifts[step] = _weigh_in_logs(messages[step + 1], log_likelihood[step], scale)
+            step = step + 1 if sums[step] > 0.0 else steps
+    return results
 
 
 @part
@@ -202,8 +204,11 @@ def _draw_source(
     left, chosen, states = uniform * simd.total(mass), -1, len(arrivals) - 1
     source = target if target < states else 0
     for _ in range(states):
-        if arrivals[target, source] > level and messages[row, source] > 0.0:
-            left, chosen = left - messages[row, source] * max(arrivals[target, source], cap), source
+        # Unsigned indices spare the check for wrapping round.
+        weight = arrivals[np.uint64(target), np.uint64(source)]
+        message = messages[np.uint64(row), np.uint64(source)]
+        if weight > level and message > 0.0:
+            left, chosen = left - message * max(weight, cap), source
             if left <= 0.0:
                 break
         source = source + 1 if source + 1 < states else 0
@@ -233,7 +238,7 @@ def sample_backward(
         state = _draw_source(messages, step + 1, arrivals, target, level, cap, uniform)
         if state < 0:
             return
-        path[start + step] = state
+        path[np.uint64(start + step)] = state
 
 
 @kernel

@@ -5,7 +5,9 @@ import numpy as np
 from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import inner, kernel
 from hdphmm.samplers.messages import filter_forward, sample_backward
-from hdphmm.variates import keyed_uniform
+from hdphmm.variates import keyed_bits, keyed_uniform
+
+_STRETCH = 256
 
 
 def first_steps(offsets: Ints) -> Flags:
@@ -89,16 +91,27 @@ def _slice(path: Labels, first: Flags, transitions: Floats, cap: float, key: int
 
 @kernel
 def smallest_slices(
-    path: Labels, first: Flags, transitions: Floats, cap: float, key: int
+    path: Labels, first: Flags, counts: Ints, transitions: Floats, cap: float, key: int
 ) -> tuple[float, float]:
-    """The smallest slice of the first steps, and of the others. The slices are drawn again when used."""
-    at_first, elsewhere = cap, cap
-    for step in range(len(path)):
-        level = _slice(path, first, transitions, cap, key, step)
-        if first[step]:
-            at_first = min(at_first, level)
-        elif level < elsewhere:
-            elsewhere = level
+    """The smallest slice of the first steps, and of the others. The slices are drawn again when used.
+
+    Most stretches can be passed over on their uniforms alone, given the least transition that is in use.
+    """
+    at_first, elsewhere, least = cap, cap, cap
+    for source in range(counts.shape[1]):
+        for target in range(counts.shape[1]):
+            least = min(least, transitions[source, target]) if counts[source, target] > 0 else least
+    for start in range(0, len(path), _STRETCH):
+        stop, lowest = min(start + _STRETCH, len(path)), 2**52
+        for step in range(start, stop):
+            lowest = min(lowest, keyed_bits(key, 2 * step) * (not first[np.uint64(step)]))
+        if lowest * 2.0**-52 * least <= elsewhere:
+            for step in range(start, stop):
+                level = _slice(path, first, transitions, cap, key, step)
+                if first[step]:
+                    at_first = min(at_first, level)
+                elif level < elsewhere:
+                    elsewhere = level
     return at_first, elsewhere
 
 

@@ -67,9 +67,11 @@ class Shard:
     def __len__(self) -> int:
         return len(self.path)
 
-    def smallest_slices(self, transitions: Floats, cap: float, key: int) -> tuple[float, float]:
+    def smallest_slices(self, state: State, cap: float, key: int) -> tuple[float, float]:
         """The smallest slice of the first steps, and of the others."""
-        return paths.smallest_slices(self.path, self.first, transitions, cap, key) if cap > 0 else (0.0, 0.0)
+        if cap == 0:
+            return 0.0, 0.0
+        return paths.smallest_slices(self.path, self.first, state.counts, state.transitions, cap, key)
 
     def redraw(
         self, parameters: Floats, transitions: Floats, cap: float, key: int, rng: np.random.Generator

@@ -51,6 +51,11 @@ def log_rising(balls: float, draws: float) -> float:
         return 0.0
     if balls == 0:
         return -math.inf
+    if draws <= 12 and draws == int(draws) and 1e-100 < balls < 1e20:  # A short product is quicker.
+        product = balls
+        for draw in range(1, int(draws)):
+            product *= balls + draw
+        return math.log(product)
     if balls > 1e3:  # The two log-gamma values would cancel, so subtract their Stirling series.
         leading = (balls - 0.5) * math.log1p(draws / balls) + draws * (math.log(balls + draws) - 1.0)
         return leading - draws / balls / (12.0 * (balls + draws))
@@ -79,6 +84,16 @@ def count_black_draws(draws: int, black: float, coloured: float, rng: np.random.
     return found
 
 
+@part
+def log_stay_probability(counts: Ints, beta: Floats, alpha: float, kappa: float) -> float:
+    """The part of `log_transition_probability` that depends on kappa."""
+    total = 0.0
+    for state in range(counts.shape[1]):
+        total += log_rising(state_balls(0.0, alpha, beta[state], kappa, True), counts[state, state])
+        total -= log_rising(state_total(0.0, alpha, kappa), counts[state].sum())
+    return total
+
+
 @kernel
 def log_transition_probability(counts: Ints, beta: Floats, alpha: float, kappa: float) -> float:
     """The log probability of a path given `beta`, with the transition matrix integrated out.
@@ -86,15 +101,11 @@ def log_transition_probability(counts: Ints, beta: Floats, alpha: float, kappa: 
     counts : (K + 1, K) transitions from row to column; the last row counts first states.
     beta : (K + 1,) the oracle's limiting proportions; the last is the remainder.
     """
-    states = counts.shape[1]
-    total = 0.0
-    for source in range(states):
-        leaving = 0
-        for target in range(states):
-            count = counts[source, target]
-            total += log_rising(state_balls(0.0, alpha, beta[target], kappa, source == target), count)
-            leaving += count
-        total -= log_rising(state_total(0.0, alpha, kappa), leaving)
-        if counts[states, source] > 0:
-            total += counts[states, source] * math.log(beta[source])
+    states, total = counts.shape[1], log_stay_probability(counts, beta, alpha, kappa)
+    for target in range(states):
+        balls = state_balls(0.0, alpha, beta[target], kappa, False)
+        for source in range(states):
+            total += log_rising(balls, counts[source, target] * (source != target))
+        if counts[states, target] > 0:
+            total += counts[states, target] * math.log(beta[target])
     return total

@@ -103,7 +103,7 @@ def test_a_sweep_keeps_counts_true_and_paths_within_their_slices(lengths, seed, 
     problem = on_device(replace(COUNTS, sequences=[rng.poisson(3, n) for n in [*lengths, 8 - sum(lengths)]]))
     shard = problem.shard()
     state = problem.sampler.start(shard, np.arange(len(shard), dtype=np.int32) % 3, rng)
-    at_first, elsewhere = shard.smallest_slices(state.transitions, cap, seed)
+    at_first, elsewhere = shard.smallest_slices(state, cap, seed)
     counts, _ = shard.redraw(state.parameters, pad_transitions(state.transitions[:, :-1]), cap, seed, rng)
     np.testing.assert_array_equal(counts, shard.tally(3)[0])
     assert (state.transitions[-1, :-1][counts[-1] > 0] > at_first).all()

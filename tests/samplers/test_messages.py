@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from hdphmm.samplers import paths
 from hdphmm.samplers.messages import filter_forward, pad_transitions, smooth_backward
-from hdphmm.variates import draw_key
+from hdphmm.variates import draw_key, keyed_uniform
 from tests.exactness import LEVEL
 
 
@@ -124,3 +124,17 @@ def test_visits_stop_at_changes_and_at_the_ends_of_sequences(sequences):
     lengths = [len(list(run)) for own in sequences for _, run in groupby(own)]
     stops = paths.visit_stops(np.concatenate(sequences), np.cumsum([0, *map(len, sequences)]))
     assert stops.tolist() == np.cumsum(lengths).tolist()
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.integers(1, 3_000), st.sampled_from([1.0, 0.01, 1e-5]), st.integers(0, 2**32))
+def test_the_smallest_slices_are_those_of_every_step(steps, cap, seed):
+    rng = np.random.default_rng(seed)
+    path, key = rng.integers(3, size=steps, dtype=np.int32).repeat(20)[:steps], draw_key(rng)
+    first = np.concatenate([[True], rng.random(steps - 1) < 0.002, [True]])
+    transitions, counts = rng.dirichlet(np.full(4, 0.3), 4), paths.count_transitions(path, first, 3)
+    used = transitions[np.where(first[:-1], 3, np.roll(path, 1)), path]
+    with np.errstate(over="ignore"):
+        slices = np.array([keyed_uniform(key, 2 * step) for step in range(steps)]) * np.minimum(used, cap)
+    expected = tuple(slices[own].min(initial=cap) for own in (first[:-1], ~first[:-1]))
+    assert paths.smallest_slices(path, first, counts, transitions, cap, key) == expected
