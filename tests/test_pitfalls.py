@@ -141,6 +141,14 @@ def test_one_outlier_changes_no_other_steps_label(outlier, emission):
     assert np.isfinite(clean.score(values))
 
 
+def test_a_student_t_takes_a_huge_outlier_for_one_from_its_first_draw():
+    """A state of the outlier's own, or too narrow a law of outliers, would take hundreds of sweeps to mend."""
+    values = np.where(np.arange(400) == 350, 1e80, LEVELS)
+    post = fit(values, StudentT(), chains=12, warmup=1, draws=1)
+    assert all(chain.state.prior[-1] > 1e140 for chain in post.run.chains)
+    assert post.run.traced("log_joint").min() > fit(LEVELS, StudentT()).run.traced("log_joint").min() - 300
+
+
 @pytest.mark.parametrize("gap", [False, True])
 @pytest.mark.parametrize(("order", "outlier"), [(1, 1e3), (2, -1e12)])
 def test_one_outlier_changes_no_later_label_of_an_autoregression(order, outlier, gap):

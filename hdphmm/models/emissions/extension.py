@@ -5,7 +5,7 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from hdphmm.arrays import Floats
+from hdphmm.arrays import Floats, Labels
 from hdphmm.models.emissions.family import Family, Statistics
 
 Base = TypeVar("Base", bound=Family)
@@ -41,3 +41,12 @@ class Extension(Family, Generic[Base]):
     @property
     def lags(self) -> int:
         return self.base.lags
+
+    def adopt_where_better(
+        self, rows: Floats, trial: Floats, path: Labels, statistics: Statistics, prior: Floats
+    ) -> None:
+        """For `regroup`: take the trial's rows, and their statistics, in the states whose marginal they raise."""
+        proposed = self.statistics(trial, path, len(statistics))
+        better = self.log_marginal(proposed, prior) > self.log_marginal(statistics, prior)
+        np.copyto(rows, trial, where=better[path, None])
+        statistics[better] = proposed[better]

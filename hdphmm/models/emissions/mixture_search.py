@@ -67,9 +67,7 @@ def regroup(
             trial[steps, -1] = change(family, rows[steps], components, prior, rng)
         for _ in range(_REFINEMENTS):
             family.augment(trial, path, family.estimate(family.statistics(trial, path, states), prior), rng)
-        proposed = family.statistics(trial, path, states)
-        better = family.log_marginal(proposed, prior) > family.log_marginal(statistics, prior)
-        rows[better[path]], statistics[better] = trial[better[path]], proposed[better]
+        family.adopt_where_better(rows, trial, path, statistics, prior)
 
 
 def _join_closest(

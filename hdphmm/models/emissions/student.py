@@ -14,7 +14,7 @@ from hdphmm.models.emissions.extension import Extension, columns_of, numbers
 from hdphmm.models.emissions.family import Footprint, Statistics
 from hdphmm.models.emissions.gaussian import GaussianSettings
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
-from hdphmm.models.emissions.student_scales import Fit, draw_factors, own_fits, sum_out_factors
+from hdphmm.models.emissions.student_scales import Fit, draw_factors, sum_out_factors
 from hdphmm.simd import padded
 from hdphmm.variates import slice_step
 
@@ -150,30 +150,35 @@ class StudentFamily(Extension[LinearGaussian]):
         return columns_of(result, slice(len(parameters)))
 
     def _draw_factors(
-        self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator
+        self, base: Floats, path: Labels, parameters: Floats, rng: np.random.Generator, rows: Floats
     ) -> Floats:
-        """[outlier, a, offset] for each plain base row, with its missing cells summed out."""
-        result, powers = np.empty((len(rows), 3)), np.empty(len(rows))
-        for start in range(0, len(rows), _BLOCK):
+        """`draw_factors` for plain base rows, with their missing cells summed out."""
+        roots, parameters = np.empty(len(base)), parameters[: path.max(initial=0) + 1]
+        for start in range(0, len(base), _BLOCK):
             block = slice(start, start + _BLOCK)
-            fit = self._fit(rows[block], parameters)
-            own_fits(fit, path[block], result[block])
-            powers[block] = fit.powers
-        for state, widening in enumerate(parameters[:, -1].tolist()):
-            draw_factors(np.flatnonzero(path == state), powers, self.df, widening, rng, result)
-        return result
+            roots[block] = draw_factors(self._fit(base[block], parameters), path[block], rng, rows[block])
+        return roots
 
     def augment(self, rows: Floats, path: Labels, parameters: Floats, rng: np.random.Generator) -> None:
         scaled, plain = self._halves(rows)
         base = columns_of(rows, plain)
-        roots = _keep_factors(rows, self._draw_factors(base, path, parameters, rng))
-        rows[:, scaled] = self.base.scaled(base, roots)
+        rows[:, scaled] = self.base.scaled(base, self._draw_factors(base, path, parameters, rng, rows))
         if self.base.latent:
             self.base.augment(rows, path, _inner(parameters), rng)
 
+    def regroup(self, rows: Floats, path: Labels, prior: Floats, rng: np.random.Generator) -> None:
+        """Try each state's rows as outliers of the largest state.
+
+        A state born of one wild value is as wide as that value, and sweeps shrink it by only a few digits each.
+        """
+        statistics, trial = self.statistics(rows, path, int(path.max()) + 1), rows.copy()
+        largest = self.estimate(statistics[[np.bincount(path).argmax()]], prior)
+        self.augment(trial, np.zeros_like(path), largest, rng)
+        self.adopt_where_better(rows, trial, path, statistics, prior)
+
     def impute(self, data: Sequences, path: Labels, parameters: Floats, rng: np.random.Generator) -> Floats:
-        factors = self._draw_factors(self.base.encode(data), path, parameters, rng)[:, 1]
-        return self.base.impute(data, path, _inner(parameters), rng, np.sqrt(np.maximum(factors, 1e-200)))
+        roots = self._draw_factors(self.base.encode(data), path, parameters, rng, np.empty((len(data), _OWN)))
+        return self.base.impute(data, path, _inner(parameters), rng, np.maximum(roots, 1e-100))
 
     def residuals(self, rows: Floats, path: Labels, parameters: Floats) -> Floats | None:
         return self.base.residuals(columns_of(rows, self._halves(rows)[0]), path, _inner(parameters))
@@ -215,18 +220,6 @@ def _own_sums(rows: Floats, labels: Labels, states: int) -> Floats:
     return result
 
 
-@kernel
-def _keep_factors(rows: Floats, drawn: Floats) -> Floats:
-    """Write [outlier, a, offset] into the rows that have an observation, and give each row's √a."""
-    roots = np.empty(len(rows))
-    for step in range(len(rows)):
-        observed = rows[step, -_OWN]
-        wild, factor = observed * drawn[step, 0], observed * drawn[step, 1]
-        rows[step, -4], rows[step, -3], rows[step, -2] = wild, wild * factor, factor
-        rows[step, -1], roots[step] = observed * drawn[step, 2], math.sqrt(factor)
-    return roots
-
-
 @part
 def _log_widening_density(x: float, given: tuple[float, float, float]) -> float:
     """The density of the log of the widening, at x from where it is now."""
@@ -238,4 +231,10 @@ def _log_widening_density(x: float, given: tuple[float, float, float]) -> float:
 
 @kernel
 def _redraw_widening(widening: float, outliers: float, factors: float, rng: np.random.Generator) -> float:
+    """Its conditional is a gamma cut off below. One wild value can put that a hundred digits away."""
+    if outliers > 0:
+        # Whether this lands in range does not depend on the present value, so either way the move is exact.
+        fresh = 2.0 * rng.standard_gamma(0.5 * outliers - _WIDENING_TAIL) / factors
+        if _LEAST_WIDENING <= fresh < np.inf:
+            return fresh
     return widening * math.exp(slice_step(_log_widening_density, (widening, outliers, factors), 2.0, rng))

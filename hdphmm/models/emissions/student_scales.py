@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdphmm import simd
-from hdphmm.arrays import Floats, Ints, Labels
+from hdphmm.arrays import Floats, Labels
 from hdphmm.compiled import inner, kernel, part
 from hdphmm.simd import LANES, Vector, load, splat, store
 
@@ -46,55 +46,80 @@ def _log_gammas(fit: Fit, step: int, before: tuple[float, float]) -> tuple[float
 
 
 @inner
-def _mix(
-    fit: Fit, constants: Floats, gammas: tuple[float, float], step: int, lane: int
-) -> tuple[Vector, Vector, Vector]:
-    """For a vector of states: the log likelihood less the peak, the part of that from outliers, and the loss."""
-    power, half = fit.powers[step], 0.5 * fit.df
-    loss = simd.maximum(splat(0.0), load(fit.peaks, step, lane) - load(fit.densities, step, lane))
-    ordinary = (
-        load(constants, 0, lane) + splat(gammas[0]) - splat(half + power) * simd.log(loss + splat(half))
+def _kinds(
+    loss: Vector, power: Vector, ordinary: Vector, wild: Vector, half: float, rate: Vector
+) -> tuple[Vector, Vector]:
+    """Each kind's log likelihood less the peak, from its constant and its prior's rate."""
+    return (
+        ordinary - (splat(half) + power) * simd.log(loss + splat(half)),
+        wild - (splat(0.5) + power) * simd.log(loss + rate),
     )
-    wild = load(constants, 1, lane) + splat(gammas[1])
-    wild = wild - splat(0.5 + power) * simd.log(loss + load(constants, 2, lane))
-    lesser = simd.exp(splat(0.0) - simd.maximum(ordinary - wild, wild - ordinary))
-    return simd.maximum(ordinary, wild) + simd.log(splat(1.0) + lesser), wild, loss
+
+
+@inner
+def _either(one: Vector, other: Vector) -> Vector:
+    """The log of the sum of two exponentials."""
+    lesser = simd.exp(splat(0.0) - simd.maximum(one - other, other - one))
+    return simd.maximum(one, other) + simd.log(splat(1.0) + lesser)
 
 
 @kernel
 def sum_out_factors(fit: Fit) -> Floats:
-    """The log likelihoods, (n, width); 0 for a row with nothing observed."""
-    result, constants, gammas = np.empty_like(fit.peaks), _constants(fit), (0.0, 0.0)
+    """The log likelihoods, (n, width); 0 for a row with nothing observed. The fit's arrays are used up."""
+    peaks, result, constants, gammas = fit.peaks, fit.densities, _constants(fit), (0.0, 0.0)
+    # Two passes have shorter chains of dependent instructions than one, so more steps overlap.
     for step in range(len(result)):
         gammas = _log_gammas(fit, step, gammas)
         for lane in range(0, result.shape[1], LANES):
-            total = load(fit.peaks, step, lane) + _mix(fit, constants, gammas, step, lane)[0]
+            peak = load(peaks, step, lane)
+            ordinary, wild = _kinds(
+                simd.maximum(splat(0.0), peak - load(result, step, lane)),
+                splat(fit.powers[step]),
+                peak + load(constants, 0, lane) + splat(gammas[0]),
+                peak + load(constants, 1, lane) + splat(gammas[1]),
+                0.5 * fit.df,
+                load(constants, 2, lane),
+            )
+            store(result, step, lane, ordinary)
+            store(peaks, step, lane, wild)
+    for step in range(len(result)):
+        for lane in range(0, result.shape[1], LANES):
+            total = _either(load(result, step, lane), load(peaks, step, lane))
             store(result, step, lane, total if fit.powers[step] > 0.0 else splat(0.0))
     return result
 
 
-@kernel
-def own_fits(fit: Fit, path: Labels, out: Floats) -> None:
-    """Fill `out` (n, 3) with [chance of an outlier, loss, log likelihood less the peak] in each row's own state."""
-    own, constants, gammas = np.empty((3, LANES)), _constants(fit), (0.0, 0.0)
+@part
+def _own_fits(fit: Fit, path: Labels) -> Floats:
+    """Rows that describe each step in its own state, so that a vector holds several steps.
+
+    They are the loss, the power, the log likelihood less the peak, the chance of an outlier, and its rate.
+    """
+    own, constants, gammas = np.ones((5, simd.padded(len(path)))), _constants(fit), (0.0, 0.0)
     for step, state in enumerate(path):
-        gammas, place = _log_gammas(fit, step, gammas), state % LANES
-        total, wild, loss = _mix(fit, constants, gammas, step, state - place)
-        store(own, 0, 0, simd.exp(wild - total))
-        store(own, 1, 0, loss)
-        store(own, 2, 0, total)
-        out[step, 0], out[step, 1], out[step, 2] = own[0, place], own[1, place], own[2, place]
+        gammas = _log_gammas(fit, step, gammas)
+        own[0, step] = max(fit.peaks[step, state] - fit.densities[step, state], 0.0)
+        own[1, step], own[4, step] = fit.powers[step], constants[2, state]
+        own[2, step], own[3, step] = constants[0, state] + gammas[0], constants[1, state] + gammas[1]
+    for at in range(0, len(path), LANES):
+        loss, power, rate = load(own, 0, at), load(own, 1, at), load(own, 4, at)
+        ordinary, wild = _kinds(loss, power, load(own, 2, at), load(own, 3, at), 0.5 * fit.df, rate)
+        total = _either(ordinary, wild)
+        store(own, 2, at, total)
+        store(own, 3, at, simd.exp(wild - total))
+    return own
 
 
 @kernel
-def draw_factors(
-    steps: Ints, powers: Floats, df: float, widening: float, rng: np.random.Generator, out: Floats
-) -> None:
-    """Replace the `own_fits` of one state's steps with [outlier, a, offset]."""
-    for step in steps:
-        out[step, 0] = rng.random() < out[step, 0]
-    for step in steps:
-        shape, rate = (0.5, 0.5 * widening) if out[step, 0] else (0.5 * df, 0.5 * df)
-        loss = out[step, 1]
-        out[step, 1] = factor = rng.standard_gamma(shape + powers[step]) / (rate + loss)
-        out[step, 2] += factor * loss
+def draw_factors(fit: Fit, path: Labels, rng: np.random.Generator, out: Floats) -> Floats:
+    """Give each step's √a. If it has an observation, end its row of `out` with [outlier, a if so, a, offset]."""
+    own, half, roots = _own_fits(fit, path), 0.5 * fit.df, np.empty(len(path))
+    for step in range(len(path)):
+        wild = rng.random() < own[3, step]
+        shape, rate = (0.5, own[4, step]) if wild else (half, half)
+        factor = rng.standard_gamma(shape + own[1, step]) / (rate + own[0, step])
+        roots[step] = math.sqrt(factor)
+        if fit.powers[step] > 0.0:
+            out[step, -4], out[step, -3], out[step, -2] = wild, wild * factor, factor
+            out[step, -1] = own[2, step] + factor * own[0, step]
+    return roots
