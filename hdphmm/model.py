@@ -124,6 +124,7 @@ class HDPHMM:
             One sequence with a row per step, or a list or dict of sequences. NaN is missing.
         sampler : {"beam", "direct", "weak-limit"}
             The first two are exact for the infinite model, and the last for a model of `truncation` states.
+            If the automatic weight leaves "direct" unable to serve partly missing steps, the beam takes over.
         chains, draws : int
             Independent chains, and the draws kept from each.
         warmup : int
@@ -182,6 +183,11 @@ class HDPHMM:
         family = apply_to(sequences, emission.bind).weighted(
             1.0 if automatic else float(self.likelihood_weight)
         )
+        if sampler == "direct" and not family.conjugate:
+            raise ModelError(
+                "sampler='direct' integrates the parameters out, which this emission does not allow: it is not "
+                "conjugate, or has partly missing steps at a likelihood weight below 1. Use sampler='beam'."
+            )
         problem = replace(Problem(sequences, family, kernel, *constraint), device=device)
         plan = Plan(problem, chains, warmup, draws, thin, seed_sequence(seed).entropy, start, automatic)
         run, plan = carry_out(plan, None, checkpoint, workers, progress, seed is None, client)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import inner, kernel, part
-from hdphmm.models.emissions.family import log_predictive, shift_row
+from hdphmm.models.emissions.family import log_ceiling, log_predictive, shift_row
 from hdphmm.models.transitions import TransitionPrior
 from hdphmm.samplers.paths import count_transitions
 from hdphmm.samplers.shard import Shard
@@ -55,33 +55,46 @@ def _prior_weight(urns: _Urns, before: int, state: int, after: int) -> float:
 
 
 @inner
+def _weigh(urns: _Urns, table: Any, row: Floats, before: int, after: int, old: int, weights: Floats) -> float:
+    """Put each slot's prior weight in `weights`. Gives a bound on the log predictive of all but `old`."""
+    ceiling = -np.inf
+    for state in range(len(weights)):
+        weights[state] = 0.0
+        if urns.sizes[state] > 0 or state == len(weights) - 1:
+            weights[state] = _prior_weight(urns, before, state, after)
+            ceiling = ceiling if state == old else max(ceiling, log_ceiling(table, row, state))
+    return ceiling
+
+
+@inner
+def _surely_stays(weights: Floats, old: int, lead: float, uniform: float) -> bool:
+    """Whether `_choose` would give `old`, whose log predictive is at least `lead` above every other slot's."""
+    others = 0.0
+    for state in range(len(weights)):
+        others += weights[state] * (state != old)
+    return uniform * others * math.exp(-lead) < (1.0 - uniform) * weights[old]
+
+
+@inner
 def _choose(
-    urns: _Urns,
-    table: Any,
-    row: Floats,
-    before: int,
-    after: int,
-    member: int,
-    weights: Floats,
-    uniform: float,
+    table: Any, row: Floats, old: int, own: float, weights: Floats, logs: Floats, uniform: float
 ) -> int:
-    """Draw a step's slot, or give -1 if the table cannot take the row out of the slot `member`."""
-    slots, top, total = len(weights), -np.inf, 0.0
-    for state in range(slots):
-        weights[state] = -np.inf
-        if urns.sizes[state] > 0 or (state == slots - 1 and urns.beta[state] > 0.0):
-            weights[state] = log_predictive(table, row, state, state == member)
-            if math.isnan(weights[state]):
-                return -1
-            top = max(top, weights[state])
-    for state in range(slots):
-        if weights[state] > -np.inf:
-            total += math.exp(weights[state] - top) * _prior_weight(urns, before, state, after)
-        weights[state] = total
-    for state in range(slots - 1):
-        if uniform * total < weights[state]:
-            return state
-    return slots - 1
+    """Draw a slot from these prior weights. `old`, whose log predictive is `own`, takes the lowest uniforms."""
+    top, total = -np.inf, 0.0
+    for state in range(len(weights)):
+        logs[state] = -np.inf
+        if weights[state] > 0.0:
+            logs[state] = own if state == old else log_predictive(table, row, state, False)
+            top = max(top, logs[state])
+    for state in range(len(weights)):
+        if weights[state] > 0.0:
+            weights[state] *= math.exp(logs[state] - top)
+            total += weights[state]
+    left, chosen = uniform * total - weights[old], old
+    for state in range(len(weights)):
+        if left >= 0.0 and state != old and weights[state] > 0.0:
+            left, chosen = left - weights[state], state
+    return chosen
 
 
 @part
@@ -113,7 +126,7 @@ def _sweep(
     Gives the step at which the table must be built again, for want of slots or precision, or else T.
     """
     slots = len(urns.beta)
-    weights, unused = np.empty(slots), slots - _SPARE
+    weights, logs, unused = np.empty(slots), np.empty(slots), slots - _SPARE
     for step in range(start, len(path)):
         if not free[step]:
             continue
@@ -125,11 +138,14 @@ def _sweep(
         alone = urns.sizes[old] == 0
         if alone:
             urns.beta[-1], urns.beta[old] = urns.beta[-1] + urns.beta[old], 0.0
-        # Whether the table fails does not depend on the uniform, so drawing another later is sound.
-        new = _choose(urns, table, row, before, after, old if counted else -1, weights, rng.random())
-        if new < 0:
+        own = 0.0 if alone else log_predictive(table, row, old, counted)
+        if math.isnan(own):
             return step
-        if new == slots - 1:
+        # Most steps lie within a run, where the urns leave the other states no chance worth computing.
+        lead, uniform, new = own - _weigh(urns, table, row, before, after, old, weights), rng.random(), old
+        if not _surely_stays(weights, old, lead, uniform):
+            new = _choose(table, row, old, own, weights, logs, uniform)
+        if new == slots - 1 or (alone and new == old):
             new, unused = (old, unused) if alone else (unused, unused + 1)
             _open_state(urns, new, gamma, truncation, rng)
         if new != old and counted and not alone:  # An emptied slot is never read again.

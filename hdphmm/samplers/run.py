@@ -81,8 +81,10 @@ class Problem:
         return first_steps(self.data.offsets)
 
     def weighted(self, weight: float) -> "Problem":
-        """The same problem at another likelihood weight."""
+        """The same problem at another likelihood weight. If that ends conjugacy, the beam replaces "direct"."""
         problem = replace(self, family=self.family.weighted(weight))
+        if self.sampler.name == "direct" and not problem.family.conjugate:
+            problem = replace(problem, sampler=replace(self.sampler, name="beam"))
         if not (self.family.latent or problem.family.latent or is_remote(self.data)):
             vars(problem)["rows"] = self.rows
         return problem

@@ -14,7 +14,7 @@ from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import listing
 from hdphmm.errors import DataError, ModelError
 from hdphmm.models.checks import require_positive
-from hdphmm.models.emissions.family import Emission, Family, log_predictive, shift_row
+from hdphmm.models.emissions.family import Emission, Family, certain, log_ceiling, log_predictive, shift_row
 from hdphmm.urns.rules import log_rising
 from hdphmm.variates import log_dirichlet_in_place, slice_step
 
@@ -241,6 +241,9 @@ def _log_predictive(table: CategoricalTable, row: Floats, state: int, member: bo
     own = table.prior[symbol] + weight * (table.counts[state, symbol] - member)
     every = table.mass + weight * (table.totals[state] - member)
     return math.log(own / every) if weight == 1.0 else log_rising(own, weight) - log_rising(every, weight)
+
+
+implements(log_ceiling, CategoricalTable)(certain)
 
 
 @implements(shift_row, CategoricalTable)

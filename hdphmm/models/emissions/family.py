@@ -185,10 +185,14 @@ class Family(ABC):
     def log_new_state(self, rows: Floats, prior: Floats) -> Floats:
         """Each row's log likelihood in a state not yet seen, (n,): here, a mean over fixed prior draws."""
         parameters = self.draw(self.no_statistics(rows, 64), prior, np.random.default_rng(0))
-        return np.logaddexp.reduce(self.log_likelihood(rows, parameters), axis=1) - np.log(len(parameters))
+        logs = self.log_likelihood(rows, parameters)
+        top = logs.max(axis=1, initial=-1e308)
+        logs -= top[:, None]
+        with np.errstate(divide="ignore"):
+            return top + np.log(np.exp(logs, out=logs).mean(axis=1))
 
     def collapse(self, statistics: Statistics, prior: Floats) -> Any:
-        """A named tuple that implements `log_predictive` and `shift_row`, for the direct sampler."""
+        """A named tuple that implements `log_predictive`, `log_ceiling` and `shift_row`, for the direct sampler."""
         raise ModelError(
             f"sampler='direct' integrates the parameters out, which {type(self).__name__} does not allow. "
             "Use sampler='beam'."
@@ -210,6 +214,17 @@ def log_predictive(table: Any, row: Floats, state: int, member: bool) -> float:
     `member` says that the table counts the row in that state. NaN: taking it out would lose precision.
     """
     raise NotImplementedError
+
+
+@generic
+def log_ceiling(table: Any, row: Floats, state: int) -> float:
+    """A cheap upper bound on the `log_predictive` of a row that is no member."""
+    raise NotImplementedError
+
+
+def certain(table: Any, row: Floats, state: int) -> float:
+    """The `log_ceiling` of discrete data, whose likelihoods are probabilities."""
+    return 0.0
 
 
 @generic

@@ -7,7 +7,7 @@ import numpy as np
 
 from hdphmm.arrays import Floats
 from hdphmm.compiled import implements, inner, kernel
-from hdphmm.models.emissions.family import log_predictive, shift_row
+from hdphmm.models.emissions.family import log_ceiling, log_predictive, shift_row
 from hdphmm.models.emissions.gram import factor_posterior, log_multigamma
 
 
@@ -128,6 +128,15 @@ def _log_predictive(table: GramTable, row: Floats, state: int, member: bool) -> 
         total -= 0.5 * table.responses * math.log(partial)
         total -= 0.5 * (table.dofs[cell] + change) * math.log(whole / partial)
     return sign * total
+
+
+@implements(log_ceiling, GramTable)
+def _log_ceiling(table: GramTable, row: Floats, state: int) -> float:
+    groups, total = len(table.log_units), 0.0
+    for group in range(groups):
+        count = row[group * (len(table.work) + 1)]
+        total += table.constants[state * groups + group, 0] if count == 1.0 else np.inf if count else 0.0
+    return total
 
 
 @implements(shift_row, GramTable)

@@ -7,7 +7,6 @@ import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Labels
 from hdphmm.data import Sequences
-from hdphmm.errors import ModelError
 from hdphmm.models.emissions import gaps
 from hdphmm.models.emissions.extension import numbers
 from hdphmm.models.emissions.family import Statistics
@@ -137,11 +136,6 @@ class IncompleteGaussian(LinearGaussian):
         return family.with_covariance(prior, pooled.move(family.pooled_parameters(prior, rng), rng))
 
     def collapse(self, statistics: Statistics, prior: Floats) -> Any:
-        if not self.conjugate:
-            raise ModelError(
-                "sampler='direct' cannot serve a full covariance with partly missing steps at a likelihood "
-                f"weight of {self.weight:.3g}. Use sampler='beam', likelihood_weight=1 or covariance='diagonal'."
-            )
         return self.complete.collapse(statistics, prior)
 
     def log_new_state(self, rows: Floats, prior: Floats) -> Floats:

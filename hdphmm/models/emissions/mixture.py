@@ -17,7 +17,7 @@ from hdphmm.models.checks import require_positive
 from hdphmm.models.emissions import mixture_search
 from hdphmm.models.emissions.categorical import draw_log_probabilities
 from hdphmm.models.emissions.extension import Extension, columns_of, numbers
-from hdphmm.models.emissions.family import Footprint, Statistics, log_predictive, shift_row
+from hdphmm.models.emissions.family import Footprint, Statistics, log_ceiling, log_predictive, shift_row
 from hdphmm.models.emissions.gaussian import GaussianSettings
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
 from hdphmm.simd import LANES, load, padded, splat, store
@@ -192,7 +192,7 @@ class MixtureFamily(Extension[LinearGaussian]):
             steps = np.flatnonzero(assigned == state)
             members = base[state * self.components : (state + 1) * self.components]
             densities = self.base.log_likelihood(plain.take(steps, axis=0), members)
-            rows[steps, -2:] = _draw_components(densities + own[state, :, 0], rng.random(len(steps)))
+            rows[steps, -2:] = _draw_components(densities + own[state, :, 0], rng)
 
     def impute(self, data: Sequences, path: Labels, parameters: Floats, rng: np.random.Generator) -> Floats:
         rows = np.pad(self.base.encode(data), ((0, 0), (0, 2)))
@@ -218,7 +218,7 @@ class MixtureFamily(Extension[LinearGaussian]):
 
     def simulate(self, path: Labels, parameters: Floats, rng: np.random.Generator, given: Floats) -> Floats:
         own, base = self.by_component(parameters, 1)
-        drawn = _draw_components(own[path, :, 0], rng.random(len(path)))
+        drawn = _draw_components(own[..., 0].take(path, axis=0), rng)
         return self.base.simulate(self._cells(drawn, path), base, rng, given)
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
@@ -248,16 +248,27 @@ def _sum_components(densities: Floats, log_weights: Floats, out: Floats) -> None
 
 
 @kernel
-def _draw_components(log_weights: Floats, uniforms: Floats) -> Floats:
+def _draw_components(log_weights: Floats, rng: np.random.Generator) -> Floats:
     """Each row's [surprise, component], from log weights (n, C) that need not be normalised."""
-    result, sums = np.empty((len(uniforms), 2)), np.empty(log_weights.shape[1])
-    for step in range(len(uniforms)):
-        top, total, chosen = log_weights[step].max(), 0.0, 0
-        for c in range(len(sums)):
-            total = sums[c] = total + math.exp(log_weights[step, c] - top)
-        while chosen < len(sums) - 1 and sums[chosen] <= uniforms[step] * total:
-            chosen += 1
-        result[step, 0], result[step, 1] = math.log(total) + top - log_weights[step, chosen], chosen
+    steps, components = log_weights.shape
+    result, weights = np.empty((steps, 2)), np.zeros((1, padded(log_weights.size)))
+    for step in range(steps):
+        top = -np.inf
+        for c in range(components):
+            top = max(top, log_weights[step, c])
+        for c in range(components):
+            weights[0, np.uint64(step * components + c)] = log_weights[step, c] - top
+    for at in range(0, weights.size, LANES):
+        store(weights, 0, at, simd.exp(load(weights, 0, at)))
+    for step in range(steps):
+        own, total, chosen = weights[0, step * components : (step + 1) * components], 0.0, 0
+        for weight in own:
+            total += weight
+        left = rng.random() * total
+        for c in range(components - 1):  # With no branch, as the outcome cannot be predicted.
+            left -= own[c]
+            chosen += left >= 0.0
+        result[step, 0], result[step, 1] = math.log(total / own[chosen]), chosen
     return result
 
 
@@ -280,6 +291,12 @@ def _log_predictive(table: MixtureTable, row: Floats, state: int, member: bool) 
     return (
         math.log(chance) + row[-2] + log_predictive(table.base, row, state * components + component, member)
     )
+
+
+@implements(log_ceiling, MixtureTable)
+def _log_ceiling(table: MixtureTable, row: Floats, state: int) -> float:
+    cell = state * table.counts.shape[1] + int(row[-1])
+    return 0.0 if row[-1] < 0 else row[-2] + log_ceiling(table.base, row, cell)
 
 
 @implements(shift_row, MixtureTable)

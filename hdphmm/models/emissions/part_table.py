@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from hdphmm.arrays import Floats
 from hdphmm.compiled import implements
-from hdphmm.models.emissions.family import log_predictive, shift_row
+from hdphmm.models.emissions.family import certain, log_ceiling, log_predictive, shift_row
 
 
 class PartTable(NamedTuple):
@@ -28,6 +28,11 @@ def _log_predictive(table: PartTable, row: Floats, state: int, member: bool) -> 
     return own + log_predictive(table.rest, row, state, member)
 
 
+@implements(log_ceiling, PartTable)
+def _log_ceiling(table: PartTable, row: Floats, state: int) -> float:
+    return log_ceiling(table.own, row[table.start : table.stop], state) + log_ceiling(table.rest, row, state)
+
+
 @implements(shift_row, PartTable)
 def _shift_row(table: PartTable, row: Floats, state: int, sign: float) -> None:
     shift_row(table.own, row[table.start : table.stop], state, sign)
@@ -37,6 +42,9 @@ def _shift_row(table: PartTable, row: Floats, state: int, sign: float) -> None:
 @implements(log_predictive, NoTable)
 def _no_predictive(table: NoTable, row: Floats, state: int, member: bool) -> float:
     return 0.0
+
+
+implements(log_ceiling, NoTable)(certain)
 
 
 @implements(shift_row, NoTable)

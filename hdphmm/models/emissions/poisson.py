@@ -13,7 +13,15 @@ from hdphmm.compiled import implements, inner, kernel
 from hdphmm.data import Column, Sequences
 from hdphmm.errors import DataError, ModelError
 from hdphmm.models.checks import require_numbers, require_positive
-from hdphmm.models.emissions.family import Emission, Family, log_predictive, parameter_name, shift_row
+from hdphmm.models.emissions.family import (
+    Emission,
+    Family,
+    certain,
+    log_ceiling,
+    log_predictive,
+    parameter_name,
+    shift_row,
+)
 from hdphmm.urns.rules import log_rising
 from hdphmm.variates import log_gamma_variate
 
@@ -183,6 +191,9 @@ def _log_predictive(table: PoissonTable, row: Floats, state: int, member: bool) 
         shape = table.prior[size + i] + weight * (table.statistics[state, size + i] - member * row[size + i])
         total += _log_gamma_poisson(rate, shape, weight * row[i], weight * row[size + i])
     return total
+
+
+implements(log_ceiling, PoissonTable)(certain)
 
 
 @implements(shift_row, PoissonTable)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hdphmm.arrays import Flags, Floats
 from hdphmm.compiled import implements
-from hdphmm.models.emissions.family import log_predictive, shift_row
+from hdphmm.models.emissions.family import log_ceiling, log_predictive, shift_row
 from hdphmm.models.emissions.gram_table import GramTable
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
 
@@ -165,6 +165,11 @@ def _log_predictive(table: SharedTable, row: Floats, state: int, member: bool) -
         distance += value * value
     loss = 0.5 * (distance / growth + table.rounding * row[1] ** 2)
     return weight * (row[0] * table.constant - loss) - 0.5 * sign * responses * math.log(growth)
+
+
+@implements(log_ceiling, SharedTable)
+def _log_ceiling(table: SharedTable, row: Floats, state: int) -> float:
+    return table.gram.weight * row[0] * table.constant
 
 
 @implements(shift_row, SharedTable)

@@ -13,7 +13,7 @@ from scipy import integrate, special, stats
 
 from hdphmm import AutoRegressive, Categorical, Gaussian, Independent, Mixture, Poisson, StudentT
 from hdphmm.data import as_sequences
-from hdphmm.models.emissions.family import log_predictive, shift_row
+from hdphmm.models.emissions.family import log_ceiling, log_predictive, shift_row
 
 STEPS, STATES = 60, 3
 PATH = (np.arange(STEPS) // 4 % STATES).astype(np.int32)
@@ -254,6 +254,11 @@ def predictives(table, row, states, member):
 
 
 @numba.njit
+def ceilings(table, row, states):
+    return np.array([log_ceiling(table, row, state) for state in range(states)])
+
+
+@numba.njit
 def move(table, row, source, target):
     shift_row(table, row, source, -1.0)
     shift_row(table, row, target, 1.0)
@@ -275,6 +280,9 @@ def test_collapsed_table_gives_ratios_of_marginals(name, weight):
         expected = family.log_marginal(joined, family.prior) - family.log_marginal(rest, family.prior)
         differences = predictives(table, rows[step], STATES + 1, path[step]) - expected
         np.testing.assert_allclose(differences, differences[0] * (name == "student"), atol=1e-7)
+        assert (
+            predictives(table, rows[step], STATES + 1, -1) <= ceilings(table, rows[step], STATES + 1)
+        ).all()
         move(table, rows[step], path[step], (path[step] + 1) % STATES)
         path[step] = (path[step] + 1) % STATES
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from hdphmm import AutoRegressive, Gaussian, Independent, Mixture, ModelError, Poisson, StudentT
+from hdphmm import AutoRegressive, Gaussian, Independent, Mixture, Poisson, StudentT
 from hdphmm.models.emissions.incomplete import IncompleteGaussian
 from hdphmm.models.emissions.units import Units
 from tests.exactness import Case, InexactError, assert_exact, sample_paths
@@ -76,8 +76,7 @@ def prepare(name, weight, sampler, rate=0.5):
 def test_sampler_is_exact(name, weight, sampler):
     problem, exact = prepare(name, weight, sampler)
     if sampler == "direct" and weight < 1 and "diagonal" not in name:
-        with pytest.raises(ModelError, match="sampler='beam'"):
-            sample_paths(problem, 1)
+        assert problem.weighted(weight).sampler.name == "beam"
     else:
         assert_exact(sample_paths(problem, DRAWS), exact, least_effective=100)
 

@@ -225,3 +225,16 @@ def test_rows_drawn_one_at_a_time_equal_rows_drawn_as_one_system(covariates, wei
     )
     np.testing.assert_allclose(apart, linked, atol=1e-9)
     assert (apart != given[0].values[:, 1:]).mean() > 0.4
+
+
+@pytest.mark.filterwarnings("ignore::hdphmm.FitWarning")
+def test_the_direct_sampler_serves_partly_missing_steps_or_refuses_before_it_starts(monkeypatch):
+    plain = correlated(400, 0.1) + 8 * TRUTH[:, None]
+    repeated = correlated(100, 0.1).repeat(4, axis=0) + 8 * TRUTH[:, None]
+    for values, sampler in ((plain, "direct"), (repeated, "beam")):
+        post = HDPHMM().fit(values, "direct", **QUICK)
+        assert (post.likelihood_weight < 1) == (sampler == "beam") and f"{sampler} sampler" in repr(post)
+        assert hamming_error(TRUTH, post.states) < 0.02
+    monkeypatch.setattr("hdphmm.model.carry_out", None)
+    with pytest.raises(hdphmm.ModelError, match=r"partly missing steps.*Use sampler='beam'"):
+        HDPHMM(likelihood_weight=0.5).fit(plain, "direct", **QUICK)
