@@ -37,15 +37,20 @@ def inner(function: Function) -> Function:
     return cast(Function, register_jitable(**_INLINED)(function))
 
 
-def generic(function: Function) -> Function:
+def generic(function: Function, options: Any = _INLINED) -> Function:
     """Declare an `inner` function, which each kind of named tuple `implements` as its first argument."""
     versions = _VERSIONS[function] = {}
 
-    @overload(function, jit_options=_INLINED, strict=False)
+    @overload(function, jit_options=options, strict=False)
     def _(*types: Any) -> Any:
         return versions.get(types[0].instance_class)
 
     return function
+
+
+def generic_part(function: Function) -> Function:
+    """As `generic`, for a `part`. Its own body serves when it is called from Python."""
+    return generic(function, _OPTIONS)
 
 
 def implements(declared: Callable[..., Any], owner: type) -> Callable[[Function], Function]:

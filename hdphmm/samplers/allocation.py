@@ -7,6 +7,7 @@ reversed.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ from hdphmm.compiled import inner, kernel, part
 from hdphmm.models.emissions.family import Statistics
 from hdphmm.samplers.shard import Shard
 from hdphmm.variates import draw_key, keyed_uniform
+
+_UNSCREENED = 200  # Steps' worth of evidence before an allocation's progress is looked at.
+_CHANCE = 0.2  # With pieces that triple, any chance below a third bounds the expected work.
 
 
 class Division(NamedTuple):
@@ -143,11 +147,15 @@ def allocate_in_turn(
     prior: Floats,
     draw: bool,
     rng: np.random.Generator,
+    gain: Callable[[Statistics], float] | None = None,
 ) -> tuple[float, Statistics]:
     """Draw the sides, or only score them. Gives their log probability and the two sides' statistics.
 
     anchors : (2,) positions among the steps that are fixed on sides 0 and 1. The `window` steps around each
         are its side's first estimate, and the first guess at how long it lasts.
+    gain : the log ratio of split over merged, from the statistics so far. Over the sides' probability, it is
+        the acceptance ratio so far. If that is below 1 and falling, the allocation goes on only by a chance,
+        which becomes part of its probability. One that stops gives minus infinity.
     """
     family, count, key = shard.family, len(division.steps), draw_key(rng) if draw else -1
     seeds = (anchors[:, None] + np.arange(max(window, 4)) % window - window // 2).ravel()
@@ -155,6 +163,7 @@ def allocate_in_turn(
     seeded = family.statistics(rows, np.arange(2, dtype=np.int32).repeat(len(seeds) // 2), 2)
     division.fixed[anchors] = 0, 1
     log_probability, statistics, begin = 0.0, family.no_statistics(rows, 2), 0
+    ratio = -math.inf
     while begin < count:
         end = 3 * begin + max(2 * window, min(8, count // 2))
         steps, sides = division.steps[begin:end], division.sides[begin:end]
@@ -163,6 +172,13 @@ def allocate_in_turn(
             division, shard.path, shard.first, begin, log_likelihood, division.counts, float(window), key
         )
         statistics, begin = statistics + shard.statistics_at(steps, sides, 2), end
+        if gain is None or not _UNSCREENED / family.weight <= end < count / 2:
+            continue
+        before, ratio = ratio, gain(seeded + statistics) - log_probability
+        if ratio < min(before, 0.0):
+            if draw and rng.random() >= _CHANCE:
+                return -math.inf, statistics
+            log_probability += math.log(_CHANCE)
     return log_probability, statistics
 
 

@@ -1,8 +1,6 @@
 """The life of one chain: its warm-up, and its kept sweeps. Each is a pure function of its arguments."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,21 +12,21 @@ from hdphmm.samplers.search import search
 from hdphmm.samplers.shard import Latents, Shard
 from hdphmm.samplers.state import State
 from hdphmm.samplers.sweep import log_joint
+from hdphmm.samplers.team import Team
 
 _MOST_FIRST_STATES = 64
 _LONG_GAP = 16
 
-Map = Callable[..., Any]
-"""How a shard runs its blocks: `map`, or a thread pool's."""
+Map = Team
 
 
 def start_chain(
-    problem: Problem, init: Labels | None, search_to: float, seed: np.random.SeedSequence, blocks: Map
+    problem: Problem, init: Labels | None, search_to: float, seed: np.random.SeedSequence, team: Team
 ) -> Chain:
     """A chain at the path `init`, or else at one state, after a search that ends if it finds `search_to` states."""
     searched = _for_search(problem) if search_to > 0 else problem
     shard, rng = searched.shard(), np.random.default_rng(seed)
-    shard.map = blocks
+    shard.team = team
     state = problem.sampler.start(shard, _first_path(problem, init), rng)
     if search_to > 0:
         state = search(state, shard, problem.sampler, search_to, rng)
@@ -63,12 +61,12 @@ def _for_search(problem: Problem) -> Problem:
 
 
 def advance_chain(
-    problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None, blocks: Map
+    problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None, team: Team
 ) -> Chain:
     """The chain after `draws` more draws, stored whole at multiples of `stride`. With no stride, none is kept."""
     if draws and isinstance(chain.rows, Latents):  # A sweep draws them afresh before it reads them.
         chain = replace(chain, rows=None)
-    (shard, rng), state, sweep = resume_chain(problem, chain, blocks), chain.state, problem.sampler.sweep
+    (shard, rng), state, sweep = resume_chain(problem, chain, team), chain.state, problem.sampler.sweep
     trace, stored = np.empty((0 if stride is None else draws, len(TRACED))), []
     for draw in range(draws):
         for _ in range(thin):
@@ -98,10 +96,10 @@ def _first_path(problem: Problem, init: Labels | None) -> Labels:
     return (np.cumsum(np.bincount(path) > 0, dtype=np.int32) - 1)[path]
 
 
-def resume_chain(problem: Problem, chain: Chain, blocks: Map) -> tuple[Shard, np.random.Generator]:
+def resume_chain(problem: Problem, chain: Chain, team: Team) -> tuple[Shard, np.random.Generator]:
     """A chain's shard and generator, as they were."""
     shard, rng = problem.shard(chain.rows), np.random.default_rng(0)
-    shard.path, shard.map, rng.bit_generator.state = expand_runs(chain.runs), blocks, chain.generator
+    shard.path, shard.team, rng.bit_generator.state = expand_runs(chain.runs), team, chain.generator
     return shard, rng
 
 

@@ -11,7 +11,8 @@ from hdphmm.data import Sequences
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions.family import Emission
 from hdphmm.samplers.run import DRAW_BUDGET, TRACED
-from hdphmm.samplers.runner import chains_at_once, usable_cores
+from hdphmm.samplers.runner import chains_at_once
+from hdphmm.samplers.team import usable_cores
 
 VARIABLE = "HDPHMM_MEMORY_GB"
 

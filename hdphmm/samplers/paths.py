@@ -1,9 +1,12 @@
 """Kernels over a state path. `first` (T + 1,) marks the steps that start a sequence, and the end."""
 
+from typing import Any
+
 import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import inner, kernel
+from hdphmm.models.emissions.family import block_log_likelihood, block_statistics
 from hdphmm.samplers.messages import filter_forward, sample_backward
 from hdphmm.variates import keyed_bits, keyed_uniform
 
@@ -129,3 +132,24 @@ def redraw_block(
     messages, sums, _ = filter_forward(log_likelihood, first[start:], transitions, slices, cap, before)
     if sums[steps - 1] > 0.0:
         sample_backward(messages, first[start:], transitions, slices, cap, key, start, path)
+
+
+@kernel
+def redraw_blocks(
+    emissions: Any, path: Labels, first: Flags, cuts: Ints, transitions: Floats, cap: float, key: int
+) -> Any:
+    """Redraw the steps between these, and give the statistics of those after the first up to the last.
+
+    emissions : see `Family.blocks`.
+    """
+    for block in range(len(cuts) - 1):
+        start, stop = cuts[block] + 1, cuts[block + 1]
+        if start < stop:
+            redraw_block(
+                block_log_likelihood(emissions, start, stop), path, first, start, transitions, cap, key
+            )
+        if block == 0:
+            total = block_statistics(emissions, start, path[start : stop + 1])
+        else:
+            total = total + block_statistics(emissions, start, path[start : stop + 1])
+    return total

@@ -1,11 +1,8 @@
 """Runs chains side by side, in rounds. Between rounds the run is whole, so it can be returned or saved."""
 
-import os
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,16 +14,12 @@ from hdphmm.errors import FitWarning
 from hdphmm.samplers.beam import default_cap
 from hdphmm.samplers.chain import advance_chain, start_chain
 from hdphmm.samplers.run import Chain, Problem, Run
+from hdphmm.samplers.team import Team, usable_cores
 from hdphmm.samplers.weight import choose_weight
 
 _ROUND_SECONDS = 0.3
 _STEPS_AT_ONCE = 20_000_000  # A chain at work takes some tens of bytes a step, so long ones take turns.
 _LEAST_THREADED = 20_000  # With fewer numbers in the rows, threads would only queue for the interpreter.
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def chains_at_once(steps: int, chains: int, workers: int) -> int:
@@ -37,7 +30,7 @@ def chains_at_once(steps: int, chains: int, workers: int) -> int:
 class Runner:
     """The threads and the progress bar of one call. No draw depends on either.
 
-    workers : threads to use, by default one per core. Those beyond the chains share each chain's blocks.
+    workers : threads to use, by default one per core. Those with no chain to run share another's blocks.
     """
 
     def __init__(
@@ -45,21 +38,14 @@ class Runner:
     ) -> None:
         if workers is None:
             workers = usable_cores() if problem.rows.size >= _LEAST_THREADED else 1
-        at_once = chains_at_once(len(problem.data), chains, workers)
-        self._chains = ThreadPoolExecutor(at_once) if at_once > 1 else None
-        spare = workers >= 2 * chains or at_once < min(chains, workers)
-        self._blocks = ThreadPoolExecutor(workers) if spare else None
-        self._stop = threading.Event()
+        self._team, self._at_once = Team(workers), chains_at_once(len(problem.data), chains, workers)
         self._bar = tqdm(total=sweeps, unit="sweep", disable=not progress, leave=False, delay=0.5)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop.set()
-        for pool in (self._chains, self._blocks):
-            if pool is not None:
-                pool.shutdown(cancel_futures=True)
+        self._team.__exit__()
         self._bar.close()
 
     def warm_up(
@@ -116,8 +102,8 @@ class Runner:
         return run
 
     def call(self, job: Callable[..., Any], problem: Problem, *arguments: Any) -> Any:
-        """Do one chain's job, whose last argument is how to run blocks. A cluster does it elsewhere."""
-        return job(problem, *arguments, self._map_blocks)
+        """Do one chain's job, whose last argument is the team for its blocks. A cluster does it elsewhere."""
+        return job(problem, *arguments, self._team)
 
     def advance(self, problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None) -> Chain:
         """`advance_chain`, wherever jobs are done."""
@@ -144,12 +130,7 @@ class Runner:
         return replace(run, chains=chains, unsettled=0 if keep else run.unsettled - draws).within_budget()
 
     def _each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> tuple[Any, ...]:
-        return tuple((map if self._chains is None else self._chains.map)(function, items))
-
-    def _map_blocks(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-        if self._stop.is_set():
-            raise CancelledError
-        return (map if self._blocks is None else self._blocks.map)(function, items)
+        return tuple(self._team.map(function, items, self._at_once))
 
 
 def _untruncated(problem: Problem) -> Problem:

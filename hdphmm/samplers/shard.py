@@ -1,7 +1,7 @@
 """A shard owns data and their current path, and does all the work that grows with their length."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from hdphmm.models.emissions.family import Family, Statistics
 from hdphmm.samplers import paths
 from hdphmm.samplers.messages import pad_states
 from hdphmm.samplers.state import State
+from hdphmm.samplers.team import ALONE
 from hdphmm.variates import draw_key
 
 BLOCK = 4_096
@@ -62,7 +63,7 @@ class Shard:
         self.latents: Latents | None = None
         self.pinned = 0 if known is None else int(known.max()) + 1
         self.path: Labels = np.zeros(len(rows), np.int32)
-        self.map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]] = map
+        self.team = ALONE
 
     def __len__(self) -> int:
         return len(self.path)
@@ -92,19 +93,24 @@ class Shard:
         self, cuts: list[int], parameters: Floats, transitions: Floats, cap: float, key: int
     ) -> list[Statistics]:
         """Redraw the steps between these. Gives each span's statistics, unless they await latent variables."""
-        states, padded = len(parameters), pad_states(parameters)
+        emissions, redraw = self._blocks(pad_states(parameters), len(parameters))
+        blocks, team = len(cuts) - 1, self.team
+        # One call per span leaves the interpreter to other chains. Idle threads need finer shares, unless
+        # the blocks are too few to be worth waking them for, or the spans are plenty.
+        share = 1 if team.idle > 0 and 4 < blocks < SPAN * SPAN * team.size else SPAN
 
-        def redraw_block(ends: tuple[int, int]) -> Any:
-            start, stop = ends[0] + 1, ends[1]
-            if start < stop:
-                log_likelihood = self.log_likelihood(start, stop, padded)
-                paths.redraw_block(log_likelihood, self.path, self.first, start, transitions, cap, key)
-            if self.family.latent:
-                return 0
-            return self.family.statistics(self.rows[start : stop + 1], self.path[start : stop + 1], states)
+        def redraw_share(start: int) -> Statistics:
+            own = np.array(cuts[start : start + share + 1])
+            return redraw(emissions, self.path, self.first, own, transitions, cap, key)
 
-        blocks = self.map(redraw_block, pairwise(cuts))
-        return [reduce(operator.add, islice(blocks, SPAN)) for _ in range(1, len(cuts), SPAN)]
+        sums = team.map(redraw_share, range(0, blocks, share))
+        return [reduce(operator.add, islice(sums, SPAN // share)) for _ in range(0, blocks, SPAN)]
+
+    def _blocks(self, parameters: Floats, states: int) -> tuple[Any, Callable[..., Statistics]]:
+        """The first argument of `paths.redraw_blocks`, and that function, compiled if the family allows."""
+        if self.known is None and (blocks := self.family.blocks(self.rows, parameters, states)) is not None:
+            return blocks, paths.redraw_blocks
+        return _Blocks(self, parameters, states), paths.redraw_blocks.py_func  # type: ignore[attr-defined]
 
     @property
     def augments_by_span(self) -> bool:
@@ -126,13 +132,7 @@ class Shard:
             self.rows[own] = self._encoded[own]
             latents.fill(self.family, self.rows[own], path[own], start // span)
 
-        list(self.map(fill, range(0, len(self), span)))
-
-    def log_likelihood(self, start: int, stop: int, parameters: Floats) -> Floats:
-        """A block of log-likelihoods, in which a step of known state can have no other."""
-        result = self.family.log_likelihood(self.rows[start:stop], parameters)
-        constrain(result, None if self.known is None else self.known[start:stop])
-        return result
+        list(self.team.map(fill, range(0, len(self), span)))
 
     def tally(self, states: int) -> tuple[Ints, Statistics]:
         """The counts and statistics of the path as it is."""
@@ -160,7 +160,7 @@ class Shard:
 
     def visit(self, job: Job, parts: list[tuple[slice | Ints, Labels]]) -> Iterator[Any]:
         """A job's results on pairs of steps and labels, each within one span."""
-        return self.map(lambda part: job(rows_at(self.rows, part[0]), part[1]), parts)
+        return self.team.map(lambda part: job(rows_at(self.rows, part[0]), part[1]), parts)
 
     def drop_empty(self, state: State) -> State:
         """Forget the states that the path does not visit, keeping the others in order."""
@@ -187,6 +187,24 @@ class Shard:
         """Each step's log-likelihood in its own state."""
         job = partial(_own_log_likelihood, self.family, pad_states(parameters))
         return _joined(self.by_span(job, None, self.path), len(self))
+
+
+class _Blocks(NamedTuple):
+    """What `Family.blocks` gives, for any family, in Python."""
+
+    shard: Shard
+    parameters: Floats
+    states: int
+
+    def log_likelihood(self, start: int, stop: int) -> Floats:
+        family, rows, known = self.shard.family, self.shard.rows, self.shard.known
+        result = family.log_likelihood(rows[start:stop], self.parameters)
+        constrain(result, None if known is None else known[start:stop])
+        return result
+
+    def statistics(self, start: int, labels: Labels) -> Any:
+        family, rows = self.shard.family, self.shard.rows[start : start + len(labels)]
+        return 0 if family.latent else family.statistics(rows, labels, self.states)
 
 
 def rows_at(rows: Floats, steps: slice | Ints) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints
-from hdphmm.compiled import kernel, part
+from hdphmm.compiled import kernel
 from hdphmm.models.emissions.family import Family, Statistics
 from hdphmm.samplers.allocation import Division, allocate_in_turn, divide, random_window
 from hdphmm.samplers.shard import Shard
@@ -55,7 +55,7 @@ def _entries(counts: Ints, state: int) -> float:
     return total
 
 
-@part
+@kernel
 def _log_transition_ratio(pair: Pair, alpha: float, kappa: float) -> float:
     """`log_transition_probability` of split over merged, from just the two rows and columns that differ."""
     counts, beta, one, other, states = pair.counts, pair.beta, pair.one, pair.other, len(pair.beta) - 1
@@ -155,12 +155,13 @@ def _log_evidence(
 
     A conjugate family's parameters are integrated out, so those given here are only placeholders.
     """
-    now, parameters = state.statistics.take(current, axis=0), state.parameters.take(current, axis=0)
+    now, count = state.statistics.take(current, axis=0), len(statistics)
     if family.conjugate:
         marginals = family.log_marginal(np.concatenate([statistics, now]), state.prior).tolist()
-        return sum(marginals[: len(statistics)]) - sum(marginals[len(statistics) :]), parameters[
-            [0] * len(statistics)
-        ]
+        return sum(marginals[:count]) - sum(marginals[count:]), state.parameters.take(
+            current[:1] * count, axis=0
+        )
+    parameters = state.parameters.take(current, axis=0)
     proposed, scores = family.propose(statistics, state.prior, rng)
     return scores.sum() - family.propose(now, state.prior, rng, parameters)[1].sum(), proposed
 
@@ -176,6 +177,22 @@ def _log_choice_ratio(pair: Pair, steps: int) -> float:
     return math.log(merge / split)
 
 
+def _allocate(
+    state: State, shard: Shard, division: Division, anchors: Ints, draw: bool, rng: np.random.Generator
+) -> tuple[float, Statistics]:
+    """`allocate_in_turn`, screened by what a split and its reverse have in common."""
+    (alpha, _, kappa), states = state.concentrations.tolist(), division.counts.shape[1]
+    pair = Pair(division.counts, np.full(states + 1, 1.0 / states), division.pair[0], division.pair[1], 0.0)
+
+    def gain(statistics: Statistics) -> float:
+        both = np.concatenate([statistics, statistics[:1] + statistics[1:]])
+        one, other, merged = shard.family.log_marginal(both, state.prior).tolist()
+        return one + other - merged + _log_transition_ratio(pair, alpha, kappa)
+
+    window = random_window(shard, division, rng)
+    return allocate_in_turn(shard, division, anchors, window, state.prior, draw, rng, gain)
+
+
 def _try_split(state: State, shard: Shard, truncation: float, rng: np.random.Generator) -> State:
     states = state.n_states
     one = int(rng.integers(states) if rng.random() < 0.5 else shard.path[rng.integers(len(shard))])
@@ -186,8 +203,9 @@ def _try_split(state: State, shard: Shard, truncation: float, rng: np.random.Gen
     anchors = np.cumsum([rng.integers(count), rng.integers(1, count)]) % count
     if division.fixed[anchors[1]] == 0:
         return state
-    window = random_window(shard, division, rng)
-    log_proposal, statistics = allocate_in_turn(shard, division, anchors, window, state.prior, True, rng)
+    log_proposal, statistics = _allocate(state, shard, division, anchors, True, rng)
+    if log_proposal == -math.inf:
+        return state
     pair = split_pair(state, division, truncation, rng)
     log_ratio, parameters = _log_evidence(shard.family, statistics, state, [one], rng)
     log_ratio += log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
@@ -203,10 +221,8 @@ def _try_merge(state: State, shard: Shard, truncation: float, rng: np.random.Gen
     if states < 2 or other < shard.pinned:
         return state
     spare = rng.random() ** (truncation / state.concentrations[1])
-    pair, statistics = (
-        Pair(state.counts, state.beta, one, other, spare),
-        state.statistics[[one]] + state.statistics[[other]],
-    )
+    pair = Pair(state.counts, state.beta, one, other, spare)
+    statistics = state.statistics[one : one + 1] + state.statistics[other : other + 1]
     log_ratio, parameters = _log_evidence(shard.family, statistics, state, [one, other], rng)
     log_ratio -= log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
     needed = -rng.standard_exponential() - log_ratio
@@ -214,8 +230,7 @@ def _try_merge(state: State, shard: Shard, truncation: float, rng: np.random.Gen
         return state
     division = divide(shard, one, other, states)
     anchors = np.array([rng.choice(np.flatnonzero(division.sides == side)) for side in (0, 1)])
-    window = random_window(shard, division, rng)
-    if allocate_in_turn(shard, division, anchors, window, state.prior, False, rng)[0] > needed:
+    if _allocate(state, shard, division, anchors, False, rng)[0] > needed:
         return shard.drop_empty(apply_merge(state, shard, pair, statistics, parameters))
     return state
 

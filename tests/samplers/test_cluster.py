@@ -26,6 +26,7 @@ from hdphmm.samplers.cluster.residents import Residents, sent, thread_addresses
 from hdphmm.samplers.messages import pad_transitions
 from hdphmm.samplers.run import Problem
 from hdphmm.samplers.runner import Runner
+from hdphmm.samplers.team import ALONE
 from hdphmm.variates import advance_key
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdphmm.FitWarning")
@@ -158,7 +159,7 @@ def assert_same_path_step(client, lengths, block, threads, cap):
     data = as_sequences(rng.normal(size=(steps, 2)), lengths=lengths)
     family, known = Gaussian(scale=1.0).bind(data), np.where(rng.random(steps) < 0.1, 0, -1).astype(np.int32)
     problem = Problem(data, family, None, known, block=block)
-    chains = spread.SpreadChains(client, problem, thread_addresses(client)[:threads], map)
+    chains = spread.SpreadChains(client, problem, thread_addresses(client)[:threads], ALONE)
     transitions, results = pad_transitions(np.full((4, 3), 1 / 3)), []
     parameters = family.draw(family.no_statistics(problem.rows, 3), family.prior, rng)
     for shard in (problem.shard(), spread.SpreadShard(problem, chains)):

@@ -15,6 +15,7 @@ from hdphmm.samplers import runner
 from hdphmm.samplers.chain import resume_chain
 from hdphmm.samplers.run import Problem
 from hdphmm.samplers.shard import Latents
+from hdphmm.samplers.team import ALONE
 
 
 @given(steps=st.integers(2, 200), block=st.integers(1, 4), share=st.floats(0, 1), seed=st.integers(0, 99))
@@ -81,7 +82,7 @@ def test_latents_of_long_data_survive_threads_saving_and_resuming(emission, monk
     (chain,), problem = post.run.chains, post.run.problem
     np.testing.assert_array_equal(chain.trace, expected.run.chains[0].trace)
     assert isinstance(chain.rows, Latents)
-    shard = resume_chain(problem, chain, map)[0]
+    shard = resume_chain(problem, chain, ALONE)[0]
     np.testing.assert_allclose(shard.tally(chain.state.n_states)[1], chain.state.statistics, atol=1e-8)
     assert np.mean(post.states == np.repeat([0, 1] * 5, 70)) > 0.98
 

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 from hdphmm import Gamma, LogNormal, Poisson
-from hdphmm.samplers import split_merge
+from hdphmm.samplers import allocation, split_merge
 from hdphmm.samplers.allocation import allocate_in_turn, divide
 from hdphmm.samplers.sweep import Sampler
-from tests.exactness import Case, InexactError
+from tests.exactness import LEVEL, Case, InexactError
 from tests.geweke import assert_joint
 
 POISSON = Poisson(shape=4.0, rate=1.0)
@@ -68,6 +69,31 @@ def test_the_allocations_probabilities_sum_to_one(window):
             shard.path[steps] = sides
             total += np.exp(allocate(shard, divide(shard, 0, 2, 3), np.array([7, 2]), window))
     assert total == pytest.approx(1.0, abs=1e-12)
+
+
+def test_a_screened_allocation_is_scored_as_often_as_it_is_drawn(monkeypatch):
+    """The count of allocations that are not given up estimates the sum of the scores, by importance sampling."""
+    monkeypatch.setattr(allocation, "_UNSCREENED", 1)
+    rng, anchors, draws = np.random.default_rng(0), np.array([70, 5]), 600
+    shard = shard_at(np.zeros(300, int), [], rng)
+    state = Case([[1]], POISSON).problem().sampler.start(shard, shard.path, rng)
+    monkeypatch.setattr(split_merge, "random_window", lambda *_: 2)
+    chances, finished = [], 0
+    for _ in range(draws):
+        shard.path[:] = 0
+        screened = split_merge._allocate(state, shard, divide(shard, 0, 1, 2), anchors, True, rng)[0]
+        finished += screened > -np.inf
+        division = divide(shard, 0, 1, 2)
+        plain = allocate(shard, division, anchors, 2, rng)
+        shard.path[:] = division.sides
+        scored = split_merge._allocate(state, shard, divide(shard, 0, 1, 2), anchors, False, rng)[0]
+        chances.append(np.exp(scored - plain))
+    chance = np.mean(chances)
+    limit = stats.norm.isf(LEVEL / 2) * np.sqrt((np.var(chances) + chance * (1 - chance)) / draws)
+    assert abs(finished / draws - chance) < limit
+    assert (
+        1 - finished / draws > 2 * limit
+    )  # So merges that ignored the screen, with chances of 1, would fail.
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdphmm.arrays import Floats, Ints, Labels
-from hdphmm.compiled import generic, kernel
+from hdphmm.compiled import generic, generic_part, kernel
 from hdphmm.data import Column, Sequences
 from hdphmm.errors import ModelError
 
@@ -191,6 +191,14 @@ class Family(ABC):
         with np.errstate(divide="ignore"):
             return top + np.log(np.exp(logs, out=logs).mean(axis=1))
 
+    def blocks(self, rows: Floats, parameters: Floats, states: int) -> Any:
+        """Optionally, a named tuple with which the path step runs without Python, so that threads scale.
+
+        It implements `block_log_likelihood` for these parameters, which are padded to whole vectors, and
+        `block_statistics` for this many states.
+        """
+        return None
+
     def collapse(self, statistics: Statistics, prior: Floats) -> Any:
         """A named tuple that implements `log_predictive`, `log_ceiling` and `shift_row`, for the direct sampler."""
         raise ModelError(
@@ -205,6 +213,18 @@ class Family(ABC):
     def no_statistics(self, rows: Floats, states: int) -> Statistics:
         """The statistics of states with no rows."""
         return self.statistics(rows[:0], np.empty(0, np.int32), states)
+
+
+@generic_part
+def block_log_likelihood(blocks: Any, start: int, stop: int) -> Floats:
+    """`Family.log_likelihood` of the rows from `start` to `stop`."""
+    return blocks.log_likelihood(start, stop)
+
+
+@generic_part
+def block_statistics(blocks: Any, start: int, labels: Labels) -> Statistics:
+    """`Family.statistics` of the rows from `start`, which have these labels."""
+    return blocks.statistics(start, labels)
 
 
 @generic

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hdphmm.arrays import Floats, Labels
-from hdphmm.compiled import inner, kernel, part
+from hdphmm.compiled import implements, inner, kernel, part
+from hdphmm.models.emissions.family import block_log_likelihood, block_statistics
 from hdphmm.simd import LANES, aligned, load, padded, splat, spread, store
 
 _TILE = 256  # Steps that are read several times, so must stay in the fastest cache.
@@ -272,3 +273,25 @@ def gram_densities(rows: Floats, parameters: Floats, weight: float, shape: Shape
     """Weighted log densities, (n, K)."""
     result = _padded_densities(rows, parameters, weight, shape.groups, shape.responses)
     return result if len(parameters) % LANES == 0 else np.ascontiguousarray(result[:, : len(parameters)])
+
+
+class GramBlocks(NamedTuple):
+    """See `Family.blocks`."""
+
+    rows: Floats
+    parameters: Floats
+    weight: float
+    groups: int
+    responses: int
+    states: int
+
+
+@implements(block_log_likelihood, GramBlocks)
+def _block_log_likelihood(blocks: GramBlocks, start: int, stop: int) -> Floats:
+    rows, parameters, weight, groups, responses, _ = blocks
+    return _padded_densities(rows[start:stop], parameters, weight, groups, responses)
+
+
+@implements(block_statistics, GramBlocks)
+def _block_statistics(blocks: GramBlocks, start: int, labels: Labels) -> Floats:
+    return gram_statistics(blocks.rows[start : start + len(labels)], labels, blocks.states, blocks.groups)

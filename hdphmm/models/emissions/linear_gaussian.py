@@ -131,6 +131,11 @@ class LinearGaussian(RegressionRows):
             )
         return result
 
+    def blocks(self, rows: Floats, parameters: Floats, states: int) -> gram.GramBlocks | None:
+        if self.rounded or self.is_wide(rows):
+            return None
+        return gram.GramBlocks(rows, parameters, self.weight, self.shape.groups, self.shape.responses, states)
+
     def log_peak(self, rows: Floats, parameters: Floats) -> Floats:
         """What `log_likelihood` would be with no residual and no rounding. Only for a lone intercept."""
         rounding = self.weight * self._rounding(parameters)

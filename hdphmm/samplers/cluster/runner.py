@@ -1,7 +1,6 @@
 """The runner of a fit on a cluster, which only decides where each job runs."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -31,13 +30,13 @@ class ClusterRunner(Runner):
         self, client: Client, problem: Problem, chains: int, sweeps: int, workers: int | None, progress: bool
     ) -> None:
         addresses = thread_addresses(client)[:workers]
+        super().__init__(problem, chains, sweeps, min(chains, len(addresses)), progress)
+        self._at_once = self._team.size
         self._layout: SpreadChains | WholeChains
         if can_spread(problem) and len(addresses) >= 2 * chains and len(problem.data) >= LEAST_SPREAD:
-            self._layout = SpreadChains(client, problem, addresses, self._map_blocks)
+            self._layout = SpreadChains(client, problem, addresses, self._team)
         else:
             self._layout = WholeChains(client, problem, addresses[:chains])
-        super().__init__(problem, chains, sweeps, 1, progress)
-        self._chains = ThreadPoolExecutor(min(chains, len(addresses)))
 
     def __exit__(self, *error: object) -> None:
         self._layout.residents.close()

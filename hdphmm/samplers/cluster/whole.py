@@ -14,6 +14,7 @@ from hdphmm.models.emissions.family import Family
 from hdphmm.samplers.cluster.residents import Residents, derived, sent
 from hdphmm.samplers.run import Problem
 from hdphmm.samplers.sweep import Sampler
+from hdphmm.samplers.team import ALONE
 
 
 class WholeChains:
@@ -68,4 +69,4 @@ class _Home:
 
 
 def _run(job: Callable[..., Any], version: _Version, arguments: tuple[Any, ...], home: _Home) -> Any:
-    return job(home.at(version), *arguments, map)
+    return job(home.at(version), *arguments, ALONE)
