@@ -1,4 +1,4 @@
-"""How kernels are compiled: once per install, cached on disk, and free of the GIL."""
+"""How kernels are compiled: once per install, and cached on disk."""
 
 import sys
 from collections.abc import Callable
@@ -12,19 +12,24 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Only fused multiply-add is allowed: the other fast-math flags would break NaN and infinity.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-_CALLED: Any = _OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
+_CALLED: Any = _OPTIONS | {"no_cfunc_wrapper": True}
 _INLINED: Any = _OPTIONS | {"forceinline": True, "_nrt": False}
 _VERSIONS: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. Other kernels may call it too."""
-    dispatcher = numba.njit(**_CALLED)(function)
+def kernel(function: Function, nogil: bool = True) -> Function:
+    """Compile a function that Python calls, free of the GIL. Other kernels may call it too."""
+    dispatcher = numba.njit(**_CALLED, nogil=nogil)(function)
     try:
         dispatcher.enable_caching()
     except RuntimeError:
         _NOTICE.text = "hdphmm: compiling kernels. No folder is writable; set NUMBA_CACHE_DIR to keep them."
     return cast(Function, dispatcher)
+
+
+def brief(function: Function) -> Function:
+    """A `kernel` that is a small share of a sweep. It keeps the GIL, as handing that over would take longer."""
+    return kernel(function, nogil=False)
 
 
 def part(function: Function) -> Function:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints, Labels
-from hdphmm.compiled import kernel
+from hdphmm.compiled import brief
 from hdphmm.samplers.paths import expand_runs, run_lengths
 from hdphmm.samplers.run import TRACED, Chain, Draw, Problem
 from hdphmm.samplers.search import search
@@ -110,7 +110,7 @@ def _at_rest(
     return Chain(state, run_lengths(shard.path), rows, dict(rng.bit_generator.state), trace, stored)
 
 
-@kernel
+@brief
 def _summarise(counts: Ints, concentrations: Floats, joint: float, trace: Floats, draw: int) -> None:
     """Fill one row of the trace, in the order of `TRACED`."""
     states, steps, switches, largest, smallest = counts.shape[1], 0, 0, 0, 2**62

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Ints
-from hdphmm.compiled import kernel, part
+from hdphmm.compiled import brief, part
 from hdphmm.models.hyperpriors import log_hyperprior
 from hdphmm.models.transitions import ALPHA, GAMMA, KAPPA, TransitionPrior
 from hdphmm.urns.rules import (
@@ -22,7 +22,7 @@ from hdphmm.variates import dirichlet_in_place, slice_step
 _LEAST, _MOST = 1e-100, 1e100  # Learned concentrations stay in this range, clear of under- and overflow.
 
 
-@kernel
+@brief
 def sample_oracle_draws(
     counts: Ints, beta: Floats, alpha: float, kappa: float, rng: np.random.Generator
 ) -> Ints:
@@ -70,7 +70,7 @@ def _log_gamma_density(x: float, given: tuple[Ints, float, float, Any]) -> float
     return total - log_rising(gamma, drawn)
 
 
-@kernel
+@brief
 def _update(
     counts: Ints,
     beta: Floats,

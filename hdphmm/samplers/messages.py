@@ -204,9 +204,7 @@ def _draw_source(
     left, chosen, states = uniform * simd.total(mass), -1, len(arrivals) - 1
     source = target if target < states else 0
     for _ in range(states):
-        # Unsigned indices spare the check for wrapping round.
-        weight = arrivals[np.uint64(target), np.uint64(source)]
-        message = messages[np.uint64(row), np.uint64(source)]
+        weight, message = arrivals[target, source], messages[row, source]
         if weight > level and message > 0.0:
             left, chosen = left - message * max(weight, cap), source
             if left <= 0.0:
@@ -216,8 +214,19 @@ def _draw_source(
 
 
 @part
+def _likeliest_arrivals(arrivals: Floats, cap: float) -> Floats:
+    """The most that a transition into each state from another can weigh, (K,)."""
+    result = np.full(len(arrivals) - 1, cap)
+    for target in range(len(result)):
+        for source in range(len(result)):
+            result[target] = max(result[target], arrivals[target, source] * (source != target))
+    return result
+
+
+@part
 def sample_backward(
     messages: Floats,
+    sums: Floats,
     first: Flags,
     transitions: Floats,
     slices: Floats,
@@ -226,18 +235,25 @@ def sample_backward(
     start: int,
     path: Labels,
 ) -> None:
-    """Draw path[start : start + n] from the forward messages, given the state after it, if there is one.
+    """Draw path[start : start + n] from the forward pass, given the state after it, if there is one.
 
     `first` and `slices` cover the n steps and the one after. If no path reaches that state, nothing changes.
     """
-    states, steps, arrivals = len(transitions) - 1, len(messages) - 1, _arrivals(transitions)
-    state = 0 if first[steps] else path[start + steps]
+    states, steps, arrivals = len(transitions) - 1, len(sums), _arrivals(transitions)
+    state, rivals = 0 if first[steps] else path[start + steps], _likeliest_arrivals(arrivals, cap)
     for step in range(steps - 1, -1, -1):
-        target, level = (states, 0.0) if first[step + 1] else (state, slices[step + 1])
-        uniform = keyed_uniform(key, 2 * (start + step) + 1)
-        state = _draw_source(messages, step + 1, arrivals, target, level, cap, uniform)
-        if state < 0:
-            return
+        after, own = (
+            np.uint64(step + 1),
+            np.uint64(state),
+        )  # Unsigned indices spare the check for wrapping round.
+        uniform, level = keyed_uniform(key, 2 * (start + step) + 1), slices[after]
+        staying = messages[after, own] * max(arrivals[own, own], cap) * (arrivals[own, own] > level)
+        # Most steps stay put whatever the others' messages are, as those cannot exceed their sum.
+        if first[after] or not uniform * (staying + sums[np.uint64(step)] * rivals[own]) < staying:
+            target, level = (states, 0.0) if first[after] else (state, level)
+            state = _draw_source(messages, step + 1, arrivals, target, level, cap, uniform)
+            if state < 0:
+                return
         path[np.uint64(start + step)] = state
 
 

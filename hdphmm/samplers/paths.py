@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Ints, Labels
-from hdphmm.compiled import inner, kernel
+from hdphmm.compiled import brief, inner, kernel
 from hdphmm.models.emissions.family import block_log_likelihood, block_statistics
 from hdphmm.samplers.messages import filter_forward, sample_backward
 from hdphmm.variates import keyed_bits, keyed_uniform
@@ -20,7 +20,7 @@ def first_steps(offsets: Ints) -> Flags:
     return first
 
 
-@kernel
+@brief
 def count_transitions(path: Labels, first: Flags, states: int) -> Ints:
     """The (K + 1, K) transition counts; the last row counts first states."""
     counts = np.zeros((states + 1, states), np.int64)
@@ -36,7 +36,7 @@ def count_transitions(path: Labels, first: Flags, states: int) -> Ints:
     return counts
 
 
-@kernel
+@brief
 def run_lengths(path: Labels) -> Labels:
     """The path as runs, (2, runs): where each ends, and its state. Runs may cross between sequences."""
     runs = 1
@@ -58,14 +58,14 @@ def visit_stops(path: Labels, offsets: Ints) -> Ints:
     return np.flatnonzero(ends)[1:]
 
 
-@kernel
+@brief
 def relabel(path: Labels, labels: Labels) -> None:
     """Replace each state k with labels[k]."""
     for step in range(len(path)):
         path[step] = labels[np.uint64(path[step])]
 
 
-@kernel
+@brief
 def steps_in(path: Labels, one: int, other: int) -> Ints:
     """The steps in either of two states."""
     found = 0
@@ -92,7 +92,7 @@ def _slice(path: Labels, first: Flags, transitions: Floats, cap: float, key: int
     return keyed_uniform(key, 2 * step) * min(transitions[source, np.uint64(path[here])], cap)
 
 
-@kernel
+@brief
 def smallest_slices(
     path: Labels, first: Flags, counts: Ints, transitions: Floats, cap: float, key: int
 ) -> tuple[float, float]:
@@ -131,7 +131,7 @@ def redraw_block(
         before[path[start - 1]] = 1.0
     messages, sums, _ = filter_forward(log_likelihood, first[start:], transitions, slices, cap, before)
     if sums[steps - 1] > 0.0:
-        sample_backward(messages, first[start:], transitions, slices, cap, key, start, path)
+        sample_backward(messages, sums, first[start:], transitions, slices, cap, key, start, path)
 
 
 @kernel

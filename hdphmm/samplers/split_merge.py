@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints
-from hdphmm.compiled import kernel
+from hdphmm.compiled import brief
 from hdphmm.models.emissions.family import Family, Statistics
 from hdphmm.samplers.allocation import Division, allocate_in_turn, divide, random_window
 from hdphmm.samplers.shard import Shard
@@ -33,7 +33,7 @@ class Pair(NamedTuple):
     spare: float
 
 
-@kernel
+@brief
 def merged_urns(pair: Pair) -> tuple[Ints, Floats]:
     """The counts and beta with `other` joined to `one`, and left in place with nothing."""
     counts, beta, one, other = pair.counts.copy(), pair.beta.copy(), pair.one, pair.other
@@ -46,7 +46,7 @@ def merged_urns(pair: Pair) -> tuple[Ints, Floats]:
     return counts, beta
 
 
-@kernel
+@brief
 def _entries(counts: Ints, state: int) -> float:
     """A guess at a state's oracle draws, for proposing its weight: its first steps and the urns that drew it."""
     total = float(counts[-1, state])
@@ -55,7 +55,7 @@ def _entries(counts: Ints, state: int) -> float:
     return total
 
 
-@kernel
+@brief
 def _log_transition_ratio(pair: Pair, alpha: float, kappa: float) -> float:
     """`log_transition_probability` of split over merged, from just the two rows and columns that differ."""
     counts, beta, one, other, states = pair.counts, pair.beta, pair.one, pair.other, len(pair.beta) - 1
@@ -85,7 +85,7 @@ def _log_transition_ratio(pair: Pair, alpha: float, kappa: float) -> float:
     return total
 
 
-@kernel
+@brief
 def log_urn_ratio(pair: Pair, concentrations: Floats, truncation: float) -> float:
     """The log of the prior of split over merged, with the proposals of their weights and the Jacobian."""
     alpha, gamma, kappa = concentrations[0], concentrations[1], concentrations[2]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints
-from hdphmm.compiled import kernel
+from hdphmm.compiled import brief
 from hdphmm.models.emissions.family import Statistics
 
 
@@ -39,7 +39,7 @@ class State(NamedTuple):
         return State(counts, statistics, parameters, self.prior, beta, self.concentrations, self.transitions)
 
 
-@kernel
+@brief
 def _keep(counts: Ints, beta: Floats, kept: Ints) -> tuple[Ints, Floats]:
     states = len(kept)
     fewer, weights, left = np.empty((states + 1, states), np.int64), np.empty(states + 1), beta.copy()

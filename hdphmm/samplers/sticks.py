@@ -3,7 +3,7 @@
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints
-from hdphmm.compiled import kernel, part
+from hdphmm.compiled import brief, part
 from hdphmm.errors import ModelError
 from hdphmm.simd import padded
 from hdphmm.urns.rules import oracle_balls, oracle_new_balls, state_balls
@@ -13,7 +13,7 @@ MOST_STATES = 2_000
 _MOST_STICKS = 200_000
 
 
-@kernel
+@brief
 def draw_transitions(
     counts: Ints, beta: Floats, alpha: float, kappa: float, rng: np.random.Generator
 ) -> Floats:
@@ -43,7 +43,7 @@ def break_stick(
     )
 
 
-@kernel
+@brief
 def _reachable_states(
     transitions: Floats,
     values: Floats,

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints
-from hdphmm.compiled import inner, kernel, part
+from hdphmm.compiled import brief, inner, part
 
 
 @inner
@@ -94,7 +94,7 @@ def log_stay_probability(counts: Ints, beta: Floats, alpha: float, kappa: float)
     return total
 
 
-@kernel
+@brief
 def log_transition_probability(counts: Ints, beta: Floats, alpha: float, kappa: float) -> float:
     """The log probability of a path given `beta`, with the transition matrix integrated out.
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hdphmm.arrays import Floats
-from hdphmm.compiled import kernel, part
+from hdphmm.compiled import brief, part
 from hdphmm.errors import ModelError
 from hdphmm.models.checks import require_positive
 from hdphmm.models.emissions.gram import Shape
@@ -60,7 +60,7 @@ class GaussianPrior:
         return _redraw(prior, self.base, self.roots, self.least, self.typical, parameters, rng)
 
 
-@kernel
+@brief
 def _assemble(base: Floats, roots: Floats, strengths: Floats) -> Floats:
     (groups, size), result = strengths.shape, base.copy()
     for group in range(groups):
@@ -94,7 +94,7 @@ def _squared_length(parameters: Floats, start: int, responses: int, root: Floats
     return total
 
 
-@kernel
+@brief
 def _redraw(
     prior: Floats,
     base: Floats,

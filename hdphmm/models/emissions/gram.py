@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdphmm.arrays import Floats, Labels
-from hdphmm.compiled import implements, inner, kernel, part
+from hdphmm.compiled import brief, implements, inner, kernel, part
 from hdphmm.models.emissions.family import block_log_likelihood, block_statistics
 from hdphmm.simd import LANES, aligned, load, padded, splat, spread, store
 
@@ -129,7 +129,7 @@ def _log_normaliser(factor: Floats, dof: float, responses: int) -> float:
     return total
 
 
-@kernel
+@brief
 def gram_marginals(
     statistics: Floats, prior: Floats, weight: float, responses: int, log_units: Floats
 ) -> Floats:
@@ -166,7 +166,7 @@ def _whiten(factor: Floats, whitening: Floats) -> float:
     return constant
 
 
-@kernel
+@brief
 def gram_parameters(
     statistics: Floats, prior: Floats, weight: float, log_units: Floats, variates: Floats
 ) -> Floats:
@@ -185,7 +185,7 @@ def gram_parameters(
     return result.reshape(states, groups * (1 + responses * size))
 
 
-@kernel
+@brief
 def bartlett_variates(
     statistics: Floats, prior: Floats, weight: float, groups: int, responses: int, rng: np.random.Generator
 ) -> Floats:
@@ -206,7 +206,7 @@ def bartlett_variates(
     return result
 
 
-@kernel
+@brief
 def central_variates(statistics: Floats, prior: Floats, weight: float, groups: int, responses: int) -> Floats:
     """In place of Bartlett variates, the values that give the posterior mean of coefficients and precision."""
     length = len(prior) // groups

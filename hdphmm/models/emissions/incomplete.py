@@ -9,7 +9,7 @@ from hdphmm.arrays import Flags, Floats, Labels
 from hdphmm.data import Sequences
 from hdphmm.models.emissions import gaps
 from hdphmm.models.emissions.extension import numbers
-from hdphmm.models.emissions.family import Statistics
+from hdphmm.models.emissions.family import Family, Statistics
 from hdphmm.models.emissions.gap_draws import draw_cells
 from hdphmm.models.emissions.gap_posterior import GapPosterior
 from hdphmm.models.emissions.linear_gaussian import LinearGaussian
@@ -81,6 +81,9 @@ class IncompleteGaussian(LinearGaussian):
         for state, own in enumerate(np.split(carried, ends[:-1])):
             result[state, -1] = (own,) if len(own) else ()
         return result
+
+    def no_statistics(self, rows: Floats, states: int) -> Statistics:
+        return Family.no_statistics(self, rows, states)
 
     def _posterior(self, statistics: Statistics, prior: Floats) -> GapPosterior:
         pieces = [piece for own in statistics[:, -1] for piece in own]

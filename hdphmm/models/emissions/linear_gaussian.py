@@ -59,6 +59,9 @@ class LinearGaussian(RegressionRows):
             self.add_rounding(result, result.reshape(states, self.shape.groups, -1)[..., 1:2])
         return result
 
+    def no_statistics(self, rows: Floats, states: int) -> Floats:
+        return np.zeros((states, self.hyperprior.base.size))
+
     def add_rounding(self, statistics: Floats, steps: np.ndarray) -> None:
         """Add the rounding errors of so many steps (K, groups, 1) to the statistics, in place."""
         diagonal = statistics.reshape(len(statistics), self.shape.groups, -1)[..., 1 :: self.shape.width]
