@@ -47,13 +47,21 @@ def padded(size: int) -> int:
 
 
 @part
-def aligned(matrix: Floats) -> Floats:
-    """A copy of a matrix of whole vectors in which each lies in one cache line, and so is quicker to load."""
-    buffer = np.empty(matrix.size + LANES)
+def empty(rows: int, width: int) -> Floats:
+    """A new matrix of whole vectors in which each lies in one cache line, and so is quicker to load and store."""
+    buffer = np.empty(rows * width + LANES)
     start = -(np.int64(buffer.ctypes.data) // 8) % LANES
-    for entry, value in enumerate(matrix.flat):
-        buffer[start + entry] = value
-    return buffer[start : start + matrix.size].reshape(matrix.shape)
+    return buffer[start : start + rows * width].reshape(rows, width)
+
+
+@part
+def aligned(matrix: Floats) -> Floats:
+    """A copy of a matrix, laid out as by `empty`."""
+    result = empty(len(matrix), matrix.shape[1])
+    for row in range(len(matrix)):
+        for column in range(matrix.shape[1]):
+            result[row, column] = matrix[row, column]
+    return result
 
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:

@@ -158,7 +158,7 @@ def filter_forward(
     filter, and log(sums[t]) + shifts[t] is its log predictive density. Sums are 0 once no path is left.
     """
     steps, width = log_likelihood.shape
-    results = messages, sums, shifts = np.empty((steps + 1, width)), np.zeros(steps), np.zeros(steps)
+    results = messages, sums, shifts = simd.empty(steps + 1, width), np.zeros(steps), np.zeros(steps)
     for state in range(width):
         messages[0, state] = before[state]
     given, step = (log_likelihood, first, simd.aligned(transitions), slices, cap), 0

@@ -17,7 +17,7 @@ import numpy as np
 from hdphmm.arrays import Floats, Labels
 from hdphmm.compiled import brief, implements, inner, kernel, part
 from hdphmm.models.emissions.family import block_log_likelihood, block_statistics
-from hdphmm.simd import LANES, aligned, load, padded, splat, spread, store
+from hdphmm.simd import LANES, aligned, empty, load, padded, splat, spread, store
 
 _TILE = 256  # Steps that are read several times, so must stay in the fastest cache.
 
@@ -257,7 +257,7 @@ def _four_densities(
 def _padded_densities(rows: Floats, parameters: Floats, weight: float, groups: int, responses: int) -> Floats:
     shape = Shape(groups, rows.shape[1] // groups - 1 - responses, responses)
     states, last = len(parameters), len(rows) - 1
-    result, table = np.empty((len(rows), padded(states))), np.zeros((parameters.shape[1], padded(states)))
+    result, table = empty(len(rows), padded(states)), np.zeros((parameters.shape[1], padded(states)))
     for state in range(states):
         for entry in range(parameters.shape[1]):
             table[entry, state] = parameters[state, entry]
