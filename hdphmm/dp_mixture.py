@@ -112,7 +112,7 @@ class DPMixture:
         )
         run, plan = carry_out(plan, None, None, workers, progress)
         screen(run)
-        return MixturePosterior(Posterior(run, plan))
+        return MixturePosterior(Posterior(run, plan, workers))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,8 +141,7 @@ class MixturePosterior:
     @property
     def probabilities(self) -> Any:
         """Row × cluster probabilities. The last column is for a cluster that no stored draw has."""
-        problem = self._draws.run.problem
-        return _by_cluster(problem.data, self._draws.labelled.decoder.smooth(problem.rows, problem.first))
+        return _by_cluster(self._draws.run.problem.data, self._draws.labelled.passes.smooth())
 
     @property
     def n_clusters(self) -> Ints:

@@ -192,7 +192,7 @@ class HDPHMM:
         plan = Plan(problem, chains, warmup, draws, thin, seed_sequence(seed).entropy, start, automatic)
         run, plan = carry_out(plan, None, checkpoint, workers, progress, seed is None, client)
         screen(run)
-        return Posterior(run, plan)
+        return Posterior(run, plan, workers)
 
     def simulate(self, n: int, seed: Seed = None) -> Simulation:
         """Draw one series of `n` steps from the prior. Emission settings that are left out have unit scale.

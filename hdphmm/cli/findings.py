@@ -8,7 +8,6 @@ import pandas as pd
 from hdphmm.cli import tables
 from hdphmm.cli.folder import Record
 from hdphmm.posterior.checks import Check
-from hdphmm.posterior.decoding import Passes
 from hdphmm.posterior.diagnosis import Diagnosis
 from hdphmm.posterior.result import Posterior
 
@@ -23,9 +22,8 @@ class Findings:
 
     @cached_property
     def steps(self) -> tables.Steps:
-        problem = self.post.run.problem
-        passes = Passes(self.post.labelled.decoder, problem.rows, problem.first, problem.known)
-        return tables.Steps.of(problem.data, passes.smoothed(), self.with_probabilities)
+        blocks = self.post.labelled.passes.smoothed()
+        return tables.Steps.of(self.post.run.problem.data, blocks, self.with_probabilities)
 
     @cached_property
     def segments(self) -> pd.DataFrame:

@@ -9,5 +9,6 @@ predictive checks    checks, check_statistics
 tables and text      tables, display
 figures              plots_series, plots_states, predictive_plots, plots_style
 ArviZ                export, arviz_compat
+threads              threads
 saved fits           storage (the disk), file_format (the dataset), packing (the objects in it)
 """

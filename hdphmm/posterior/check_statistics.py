@@ -1,5 +1,6 @@
 """The statistics that a posterior predictive check compares. They know nothing of emission families."""
 
+import math
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
@@ -7,8 +8,8 @@ import numpy as np
 from scipy.special import entr
 
 from hdphmm.arrays import Flags, Floats, Labels
-from hdphmm.compiled import kernel
-from hdphmm.data import Column, Sequences
+from hdphmm.compiled import inner, kernel
+from hdphmm.data import Sequences
 from hdphmm.samplers.paths import expand_runs, run_lengths, visit_stops
 
 _LAGS = (1, 5, 20)
@@ -16,6 +17,7 @@ _LEAST_STEPS = 10  # A state with fewer has no shape to speak of.
 _LEAST_VISITS = 5
 _FLEETING = 3  # The mean steps per visit below which a state is no regime.
 _SYMBOLS = 8
+_SERIAL = ("autocorrelation", "autocorrelation of squares")
 _OUTLIERS = ("outliers", "kurtosis within lasting states")
 
 
@@ -36,48 +38,38 @@ class Statistics:
     def __init__(self, like: Sequences, modelled: Flags) -> None:
         self.offsets = like.offsets
         self.columns = {int(place): like.columns[place] for place in np.flatnonzero(modelled)}
-        self.seen = {place: ~np.isnan(like.values[:, place]) for place in self.columns}
-        owners = np.repeat(np.arange(like.n_sequences), np.diff(like.offsets))
-        self.linked = {lag: owners[lag:] == owners[:-lag] for lag in _LAGS}
+        self.sequences = np.array([like.offsets[1:], np.zeros(like.n_sequences)], np.int32)
+        self.numbers = [place for place, column in self.columns.items() if column.symbols is None]
         self.commonest = {
-            place: np.argsort(-np.bincount(like.values[self.seen[place], place].astype(int)), kind="stable")
-            for place, column in self.columns.items()
-            if column.symbols is not None
+            place: np.argsort(-np.bincount(codes[codes >= 0].astype(int)), kind="stable")
+            for place, codes in enumerate(like.values.T)
+            if like.columns[place].symbols is not None
         }
 
     def of_values(self, values: Floats) -> Measured:
         """Statistics of the values alone."""
         for place, column in self.columns.items():
-            measure = self._numbers if column.symbols is None else self._symbols
-            for aspect, name, value in measure(values[:, place].copy(), place, column):
+            own = values[:, place].copy()
+            measured = self._numbers(own) if column.symbols is None else self._symbols(own, place)
+            for aspect, name, value in measured:
                 yield Statistic(aspect, name, column.name), value
 
     def along_path(self, values: Floats, path: Labels) -> Measured:
         """Statistics of the values together with their states, none of which is taken for an outlier state."""
-        residuals = []
-        for place, column in self.columns.items():
-            if column.symbols is None:
-                own, used = _standardise(values[:, place].copy(), path, self.seen[place])
-                residuals.append(own)
-                squares = own * own
-                pairs = self._pairs(used, 1) & (path[1:] == path[:-1])
-                kurtosis = _kurtosis(squares, used)
-                yield Statistic("tails", "kurtosis within states", column.name), kurtosis
-                yield Statistic(*_OUTLIERS, column.name), kurtosis
-                name = "lag 1 within states"
-                yield Statistic("autocorrelation", name, column.name), _correlation(own, pairs, 1)
-                centred = np.where(used, squares - 1.0, 0.0)
-                yield (
-                    Statistic("autocorrelation of squares", name, column.name),
-                    _correlation(centred, pairs, 1),
-                )
+        visits, residuals = self._visits(path), np.empty((len(self.numbers), len(path)))
+        for place, scores in zip(self.numbers, residuals, strict=True):
+            scores[:], name = values[:, place], self.columns[place].name
+            groups, _, kurtosis = _standardise(scores, visits, _LEAST_STEPS)
+            yield Statistic("tails", "kurtosis within states", name), kurtosis
+            yield Statistic(*_OUTLIERS, name), kurtosis
+            for aspect, value in zip(_SERIAL, _correlations(scores, groups, 1), strict=True):
+                yield Statistic(aspect, "lag 1 within states", name), value
         if len(residuals) > 1:
-            stacked = np.array(residuals)
-            products = stacked @ stacked.T
+            products = residuals @ residuals.T
             correlations = products / np.sqrt(np.outer(np.diag(products), np.diag(products)))
             strength = np.sqrt(np.mean(correlations[np.triu_indices(len(residuals), 1)] ** 2))
             yield Statistic("between columns", "correlation within states"), strength
-        yield from self._dwell_times(path)
+        yield from _dwell_times(visits)
 
     def without_outlier_states(self, values: Floats, path: Labels) -> Labels:
         """The path with each visit to an outlier state given to the state before it.
@@ -85,16 +77,15 @@ class Statistics:
         An HDP-HMM imitates heavy tails with such states: they last a step or two, and either spread widely
         around the larger state that they interrupt, or hold a mere handful of the steps of a lasting one.
         """
-        places = [place for place, column in self.columns.items() if column.symbols is None]
-        ends, states = run_lengths(path)
+        ends, states = runs = run_lengths(path)
         sizes = np.bincount(states, np.diff(ends, prepend=0))
         lasting = sizes / np.bincount(states)
-        if not places or lasting.min() >= _FLEETING:
+        if not self.numbers or lasting.min() >= _FLEETING:
             return path
         neighbours = np.zeros((len(sizes), len(sizes)))
         np.add.at(neighbours, (states[1:], states[:-1]), 1)
         hosts = ((neighbours + neighbours.T) * (sizes > sizes[:, None])).argmax(axis=1)
-        moments = [_moments(values[:, place].copy(), path, self.seen[place])[1:] for place in places]
+        moments = [_moments(values[:, place].copy(), runs)[1:] for place in self.numbers]
         means, variances = np.array(moments).transpose(1, 0, 2)
         around = ((means - means[:, hosts]) ** 2 / variances).mean(axis=0) < 1
         wide = np.log(variances / variances[:, hosts]).mean(axis=0) > np.log(2)
@@ -105,105 +96,116 @@ class Statistics:
 
     def outliers(self, values: Floats, path: Labels) -> Measured:
         """The tails along a path from `without_outlier_states`."""
-        for place, column in self.columns.items():
-            if column.symbols is None:
-                own, used = _standardise(values[:, place].copy(), path, self.seen[place])
-                squares = own * own
-                yield Statistic(*_OUTLIERS, column.name), _kurtosis(squares, used)
+        visits = self._visits(path)
+        for place in self.numbers:
+            kurtosis = _standardise(values[:, place].copy(), visits, _LEAST_STEPS)[2]
+            yield Statistic(*_OUTLIERS, self.columns[place].name), kurtosis
 
-    def _pairs(self, used: Flags, lag: int) -> Flags:
-        """The steps that make a pair with the step `lag` later."""
-        return self.linked[lag] & used[lag:] & used[:-lag]
+    def _visits(self, path: Labels) -> Labels:
+        """The path as `run_lengths` has it, but with no run that crosses between sequences."""
+        stops = visit_stops(path, self.offsets)
+        return np.array([stops, path[stops - 1]], np.int32)
 
-    def _numbers(self, values: Floats, place: int, column: Column) -> Iterator[tuple[str, str, float]]:
-        seen = self.seen[place]
-        ordered = np.sort(values[seen])
-        mean, deviation = ordered.mean(), ordered.std()
-        scores = np.where(seen, (values - mean) / deviation, 0.0)
-        squares = scores * scores
+    def _numbers(self, values: Floats) -> Iterator[tuple[str, str, float]]:
+        (size,), (mean,), (variance,) = _moments(values, self.sequences)
+        ordered = np.sort(values)  # Missing values go last.
+        groups, skewness, kurtosis = _standardise(values, self.sequences, 1)
         yield "marginal", "mean", mean
-        yield "marginal", "standard deviation", deviation
-        yield "marginal", "skewness", squares @ scores / len(ordered)
+        yield "marginal", "standard deviation", np.sqrt(variance)
+        yield "marginal", "skewness", skewness
         for share in (0.1, 0.5, 0.9):
-            yield "marginal", f"{share:.0%} quantile", ordered[int(share * len(ordered))]
+            yield "marginal", f"{share:.0%} quantile", ordered[int(share * size)]
         yield "tails", "minimum", ordered[0]
-        yield "tails", "maximum", ordered[-1]
-        yield "tails", "kurtosis", squares @ squares / len(ordered)
-        centred = np.where(seen, squares - 1.0, 0.0)
-        for aspect, series in (("autocorrelation", scores), ("autocorrelation of squares", centred)):
-            for lag in _LAGS:
-                yield aspect, f"lag {lag}", _correlation(series, self._pairs(seen, lag), lag)
+        yield "tails", "maximum", ordered[int(size) - 1]
+        yield "tails", "kurtosis", kurtosis
+        for lag in _LAGS:
+            for aspect, value in zip(_SERIAL, _correlations(values, groups, lag), strict=True):
+                yield aspect, f"lag {lag}", value
 
-    def _symbols(self, values: Floats, place: int, column: Column) -> Iterator[tuple[str, str, float]]:
-        seen, symbols = self.seen[place], column.symbols or ()
+    def _symbols(self, values: Floats, place: int) -> Iterator[tuple[str, str, float]]:
+        seen, symbols = ~np.isnan(values), self.columns[place].symbols or ()
         codes = np.where(seen, values, 0).astype(np.int64)
+        owners = np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
         shares = np.bincount(codes[seen], minlength=len(symbols)) / seen.sum()
         for code in self.commonest[place][: min(_SYMBOLS, len(symbols) - 1)]:
             yield "marginal", f"share of {symbols[code]!r}", shares[code]
         yield "tails", "entropy", entr(shares).sum()
         for lag in _LAGS:
-            pairs = self._pairs(seen, lag)
+            pairs = (owners[lag:] == owners[:-lag]) & seen[lag:] & seen[:-lag]
             earlier, later = codes[:-lag][pairs], codes[lag:][pairs]
             information = _entropy(earlier) + _entropy(later) - _entropy(earlier * len(symbols) + later)
             yield "autocorrelation", f"repeats at lag {lag}", (earlier == later).sum() / pairs.sum()
             yield "autocorrelation", f"information at lag {lag}", information if len(later) else np.nan
 
-    def _dwell_times(self, path: Labels) -> Measured:
-        stops = visit_stops(path, self.offsets)
-        lengths, states = np.diff(stops, prepend=0), path[stops - 1]
-        yield Statistic("dwell", "mean"), lengths.mean()
-        yield Statistic("dwell", "share of one-step visits"), np.mean(lengths == 1)
-        # Each state has its own mean, and a Markov chain's visits vary about as much as that mean.
-        visits = np.bincount(states)[states]
-        relative = (lengths * visits / np.bincount(states, lengths)[states])[visits >= _LEAST_VISITS]
-        yield Statistic("dwell", "variation within states"), relative.std() if len(relative) else np.nan
+
+def _dwell_times(visits: Labels) -> Measured:
+    lengths, states = np.diff(visits[0], prepend=0), visits[1]
+    yield Statistic("dwell", "mean"), lengths.mean()
+    yield Statistic("dwell", "share of one-step visits"), np.mean(lengths == 1)
+    # Each state has its own mean, and a Markov chain's visits vary about as much as that mean.
+    count = np.bincount(states)[states]
+    relative = (lengths * count / np.bincount(states, lengths)[states])[count >= _LEAST_VISITS]
+    yield Statistic("dwell", "variation within states"), relative.std() if len(relative) else np.nan
+
+
+@inner
+def _steps(runs: Labels, run: int) -> range:
+    return range(np.uint64(runs[0, run - 1] if run else 0), np.uint64(runs[0, run]))
 
 
 @kernel
-def _standardise(values: Floats, path: Labels, seen: Flags) -> tuple[Floats, Flags]:
-    """Values less their state's mean, over its standard deviation, and where that is defined; 0 elsewhere."""
-    sizes, means, variances = _moments(values, path, seen)
-    result, used, scales = np.empty(len(path)), np.empty(len(path), np.bool_), np.zeros(len(sizes))
-    for state in range(len(sizes)):
-        if sizes[state] >= _LEAST_STEPS and variances[state] > 0:
-            scales[state] = 1.0 / np.sqrt(variances[state])
-    for step, state in enumerate(path):
-        used[step] = seen[step] and scales[state] > 0
-        result[step] = (values[step] - means[state]) * scales[state] if used[step] else 0.0
-    return result, used
-
-
-@kernel
-def _moments(values: Floats, path: Labels, seen: Flags) -> tuple[Floats, Floats, Floats]:
-    """Each state's number of values, their mean and their variance."""
-    states = path.max() + 1
+def _moments(values: Floats, runs: Labels) -> tuple[Floats, Floats, Floats]:
+    """Each state's number of values that are not NaN, their mean and their variance."""
+    states = runs[1].max() + 1
     sizes, means, variances = np.zeros(states), np.zeros(states), np.zeros(states)
-    for step, state in enumerate(path):
-        if seen[step]:
-            sizes[state], means[state] = sizes[state] + 1.0, means[state] + values[step]
+    for run, state in enumerate(runs[1]):
+        size, total = 0, 0.0
+        for step in _steps(runs, run):
+            seen = not math.isnan(values[step])
+            size, total = size + seen, total + (values[step] if seen else 0.0)
+        sizes[state], means[state] = sizes[state] + size, means[state] + total
     for state in range(states):
         means[state] /= sizes[state]
-    for step, state in enumerate(path):
-        if seen[step]:
-            variances[state] += (values[step] - means[state]) ** 2
-    for state in range(states):
-        variances[state] /= sizes[state]
+    for run, state in enumerate(runs[1]):
+        mean, total = means[state], 0.0
+        for step in _steps(runs, run):
+            total += 0.0 if math.isnan(values[step]) else (values[step] - mean) ** 2
+        variances[state] += total / sizes[state]
     return sizes, means, variances
 
 
 @kernel
-def _correlation(centred: Floats, pairs: Flags, lag: int) -> float:
-    product = earlier = later = 0.0
-    for step in range(len(pairs)):
-        if pairs[step]:
-            one, other = centred[step], centred[np.uint64(step + lag)]
-            product, earlier, later = product + one * other, earlier + one * one, later + other * other
-    return product / np.sqrt(earlier * later)
+def _standardise(values: Floats, runs: Labels, least: int) -> tuple[Labels, float, float]:
+    """Replace values with their standard scores in their states, or 0 if missing or among fewer than `least`.
+
+    Gives each step's run, or -1 where it has no score, and the scores' skewness and kurtosis.
+    """
+    (sizes, means, variances), groups = _moments(values, runs), np.empty(len(values), np.int32)
+    count, cubes, fourths = 0, 0.0, 0.0
+    for run, state in enumerate(runs[1]):
+        mean, scale = means[state], 1.0 / np.sqrt(variances[state])
+        usable = sizes[state] >= least and 0.0 < scale < np.inf
+        for step in _steps(runs, run):
+            used = usable & (not math.isnan(values[step]))
+            values[step] = score = (values[step] - mean) * scale if used else 0.0
+            groups[step] = run if used else -1
+            count, cubes, fourths = count + used, cubes + score**3, fourths + score**4
+    return groups, cubes / count, fourths / count
+
+
+@kernel
+def _correlations(scores: Floats, groups: Labels, lag: int) -> tuple[float, float]:
+    """The correlation of scores `lag` steps apart within a run, and that of their squares."""
+    xy = xx = yy = uv = uu = vv = 0.0
+    for step in range(len(scores) - lag):
+        later = np.uint64(step + lag)
+        paired = 1.0 * ((groups[step] == groups[later]) & (groups[step] >= 0))
+        x, y = paired * scores[step], paired * scores[later]
+        u, v = x * x - paired, y * y - paired
+        xy, xx, yy, uv, uu, vv = xy + x * y, xx + x * x, yy + y * y, uv + u * v, uu + u * u, vv + v * v
+    return xy / np.sqrt(xx * yy), uv / np.sqrt(uu * vv)
 
 
 def _entropy(codes: np.ndarray) -> float:
-    return entr(np.unique(codes, return_counts=True)[1] / len(codes)).sum()
-
-
-def _kurtosis(squares: Floats, used: Flags) -> float:
-    return float(squares @ squares / np.count_nonzero(used))
+    dense = codes.max(initial=0) < 4 * len(codes)
+    return entr((np.bincount(codes) if dense else np.unique(codes, return_counts=True)[1]) / len(codes)).sum()

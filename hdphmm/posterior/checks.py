@@ -3,32 +3,35 @@
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from hdphmm.arrays import Floats, Seed
+from hdphmm.arrays import Floats, Labels, Seed
 from hdphmm.data.sequences import listing
 from hdphmm.errors import ModelError
 from hdphmm.options import require_count
 from hdphmm.posterior.check_statistics import Statistic, Statistics
 from hdphmm.posterior.forecasting import covariate_columns
 from hdphmm.posterior.new_data import Training
-from hdphmm.posterior.replicates import as_data, new_walker, replicates, spread_over
+from hdphmm.posterior.replicates import Replicate, as_data, new_walker, replicates, spread_over
 from hdphmm.posterior.tables import interval
+from hdphmm.posterior.threads import in_order, thread_count
 from hdphmm.samplers.paths import expand_runs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Row = dict[Statistic, float]
+
 FALSE_ALARMS = 0.05
 """The chance of a flag that is shared out among the statistics."""
 
 LEAST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS = 40, 400, 100_000
-_CELLS = 10_000_000
+_CELLS, _CELLS_AT_ONCE = 10_000_000, 2**24
 _ADVICE = {
     "marginal": "The values' distribution is off: try another family, or transform the data.",
     "tails": "The tails are off: if the data's are heavier, try StudentT() or Mixture().",
@@ -144,40 +147,61 @@ def check(training: Training, statistics: Any, draws: int | None, seed: Seed) ->
     labelled, like, own = training.labelled, training.data, _named(statistics)
     count = draws or int(np.clip(_CELLS // like.values.size, LEAST_DRAWS, _USUAL_DRAWS))
     built_in, missing = Statistics(like, ~covariate_columns(labelled)), np.isnan(like.values)
+    walker = new_walker(labelled, seed)
 
-    def of_values(values: Floats) -> dict[Statistic, float]:
-        yours = {
+    def yours(values: Floats) -> Row:
+        return {
             Statistic("yours", name): _call(name, own[name], as_data(like, values, like.columns))
             for name in own
         }
-        with np.errstate(all="ignore"):
-            return dict(built_in.of_values(values)) | yours
 
-    walker, fixed, observed, replicated = new_walker(labelled, seed), of_values(like.values), [], []
-    for number, values, path, _ in replicates(walker, like, spread_over(len(labelled.draws), count)):
-        draw, values = labelled.draws[number], np.where(missing, np.nan, values)
+    def prepare(replicate: Replicate) -> _Trial:
+        """All that is random or calls the user's code, and so stays in this thread."""
+        draw, values = labelled.draws[replicate.number], np.where(missing, np.nan, replicate.values)
+        fitted, without = expand_runs(draw.runs), None
+        # Replicates have the outlier states too, so only a series that lacks them can show them up.
         with np.errstate(all="ignore"):
-            fitted = expand_runs(draw.runs)
-            real, simulated = (
-                dict(built_in.along_path(like.values, fitted)),
-                dict(built_in.along_path(values, path)),
-            )
-            # Replicates have the outlier states too, so only a series that lacks them can show them up.
             plain = built_in.without_outlier_states(like.values, fitted)
-            if not np.array_equal(plain, fitted):
-                without = walker.family.simulate_many(
-                    plain, draw.parameters, walker.rng, like.values, like.offsets
-                )
-                real |= built_in.outliers(like.values, plain)
-                simulated |= built_in.outliers(without, plain)
-        observed.append(fixed | real)
-        replicated.append(of_values(values) | simulated)
-    return _defined(observed, replicated, labelled.run.problem.family.weight)
+        if not np.array_equal(plain, fitted):
+            without = walker.family.simulate_many(
+                plain, draw.parameters, walker.rng, like.values, like.offsets
+            )
+            without = np.where(missing, np.nan, without)
+        return _Trial(values, replicate.path, fitted, plain, without, yours(values))
+
+    with np.errstate(all="ignore"):
+        fixed = dict(built_in.of_values(like.values))
+    fixed |= yours(like.values)
+    trials = map(prepare, replicates(walker, like, spread_over(len(labelled.draws), count)))
+    threads = thread_count(labelled.workers, len(like) // 10, _CELLS_AT_ONCE // like.values.size)
+    rows = list(in_order(partial(_measure, built_in, like.values), trials, threads))
+    return _defined([fixed | real for real, _ in rows], [row for _, row in rows], walker.family.weight)
 
 
-def _defined(
-    observed: list[dict[Statistic, float]], replicated: list[dict[Statistic, float]], weight: float
-) -> Check:
+class _Trial(NamedTuple):
+    """A replicate; its draw's path; that path without outlier states, and a series along it if it differs."""
+
+    values: Floats
+    path: Labels
+    fitted: Labels
+    plain: Labels
+    without: Floats | None
+    yours: Row
+
+
+def _measure(built_in: Statistics, data: Floats, trial: _Trial) -> tuple[Row, Row]:
+    """The data's statistics that involve the states, and all those of the replicate."""
+    with np.errstate(all="ignore"):
+        real = dict(built_in.along_path(data, trial.fitted))
+        simulated = dict(built_in.of_values(trial.values)) | trial.yours
+        simulated |= built_in.along_path(trial.values, trial.path)
+        if trial.without is not None:
+            real |= built_in.outliers(data, trial.plain)
+            simulated |= built_in.outliers(trial.without, trial.plain)
+    return real, simulated
+
+
+def _defined(observed: list[Row], replicated: list[Row], weight: float) -> Check:
     """The check of the statistics that at least half the draws define, grouped by aspect."""
     aspects = [*_ADVICE, "yours"]
     names = sorted(observed[0], key=lambda statistic: aspects.index(statistic.aspect))

@@ -1,15 +1,17 @@
 """State probabilities of any series, averaged over draws of beta, the transitions and the parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import product
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import kernel
 from hdphmm.models.emissions.family import Family
+from hdphmm.posterior.threads import in_order, thread_count
 from hdphmm.samplers.memory import require_table
 from hdphmm.samplers.messages import filter_forward, pad_states, pad_transitions, smooth_backward
 from hdphmm.samplers.run import Draw
@@ -18,6 +20,8 @@ from hdphmm.samplers.shard import constrain
 _BLOCK = 2**17  # A series that fits in one block needs one forward pass to be smoothed, and not two.
 _CACHED = 2**13  # A longer one is cut into blocks whose messages stay in cache.
 _LEAST_TRANSITION = 1e-30  # Draws can underflow to 0, and then new data could have no path at all.
+
+Result = TypeVar("Result")
 
 Beliefs = tuple[Floats, ...]
 """For each model, the probabilities (sequences, K + 1) of its own states at one step of each sequence."""
@@ -47,13 +51,14 @@ def finite_model(draw: Draw, labels: Ints, unseen: int, alpha: float, kappa: flo
 class Decoder:
     """Some evenly spaced draws, with `labels` common labels, the last of which is for a state not yet seen.
 
-    prior : the emission prior that such a state's likelihood is averaged over.
+    prior : the emission prior that such a state's likelihood is averaged over. workers : as in `fit`.
     """
 
     family: Family
     models: tuple[FiniteModel, ...]
     prior: Floats
     labels: int
+    workers: int | None = None
 
     def renumbered(self, numbers: Ints) -> "Decoder":
         """The same decoder with each label k replaced by numbers[k]."""
@@ -64,20 +69,6 @@ class Decoder:
     def unweighted(self) -> "Decoder":
         """The same draws, with likelihoods that are densities."""
         return replace(self, family=self.family.weighted(1.0))
-
-    def smooth_blocks(
-        self, rows: Floats, first: Flags, known: Labels | None = None
-    ) -> Iterator[tuple[slice, Floats]]:
-        """Smoothed probabilities (n, labels) of each block of steps, from the last block to the first."""
-        return Passes(self, rows, first, known).smoothed()
-
-    def smooth(self, rows: Floats, first: Flags, known: Labels | None = None) -> Floats:
-        """`Passes.smooth` for sequences that start afresh."""
-        return Passes(self, rows, first, known).smooth()
-
-    def predict(self, rows: Floats, first: Flags, known: Labels | None = None) -> Labels:
-        """`Passes.predict` for the training data, whose every step is in a state that has been seen."""
-        return Passes(self, rows, first, known).predict(self.labels - 1)
 
 
 class Filtered(NamedTuple):
@@ -90,6 +81,11 @@ class Filtered(NamedTuple):
     shifts: Floats
 
     @property
+    def last(self) -> Floats:
+        """The filter at the block's last step, (width,)."""
+        return self.messages[-1] / self.sums[-1]
+
+    @property
     def log_densities(self) -> Floats:
         """Each step's log density given the steps before it, (n,)."""
         return np.log(self.sums) + self.shifts
@@ -100,6 +96,7 @@ class Passes:
     """Message passing over some steps under each of a decoder's models, a block at a time.
 
     rows, first, known : as in `Shard`. before : what each sequence continues from, or None if they start afresh.
+    kept : what `smoothed` gives, if that is already known.
     """
 
     decoder: Decoder
@@ -107,6 +104,7 @@ class Passes:
     first: Flags
     known: Labels | None = None
     before: Beliefs | None = None
+    kept: tuple[tuple[slice, Floats], ...] = ()
 
     @cached_property
     def _blocks(self) -> list[slice]:
@@ -120,8 +118,22 @@ class Passes:
 
     @cached_property
     def _unseen(self) -> Floats:
-        family, prior = self.decoder.family, self.decoder.prior
-        return np.concatenate([family.log_new_state(self.rows[block], prior) for block in self._blocks])
+        family, prior, rows = self.decoder.family, self.decoder.prior, self.rows
+        parts = (rows[start : start + _CACHED] for start in range(0, len(rows), _CACHED))
+        return np.concatenate([*in_order(lambda own: family.log_new_state(own, prior), parts, self._threads)])
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(self.decoder.workers, len(self.rows), len(self.decoder.models) - 1)
+
+    def _each(self, job: Callable[[slice, int], Result], blocks: list[slice]) -> Iterator[Result]:
+        """A job's results for every model on one block, then on the next.
+
+        As there are fewer threads than models, a model's job ends before its next begins.
+        """
+        _ = self._unseen  # Before several threads ask for it.
+        pairs = product(blocks, range(len(self.decoder.models)))
+        return in_order(lambda pair: job(*pair), pairs, self._threads)
 
     def _forward(self, block: slice, number: int, entry: Floats) -> Filtered:
         model = self.decoder.models[number]
@@ -141,27 +153,38 @@ class Passes:
     def filtered(self, blocks: list[slice] | None = None) -> Iterator[Filtered]:
         """The forward pass of every model over the first block, then over the second, and so on."""
         entries = [np.zeros(len(model.parameters)) for model in self.decoder.models]
-        for block in self._blocks if blocks is None else blocks:
-            for number, entry in enumerate(entries):
-                part = self._forward(block, number, entry)
-                entries[number] = part.messages[-1] / part.sums[-1]
-                yield part
+
+        def forward(block: slice, number: int) -> Filtered:
+            part = self._forward(block, number, entries[number])
+            entries[number] = part.last
+            return part
+
+        return self._each(forward, self._blocks if blocks is None else blocks)
 
     def smoothed(self) -> Iterator[tuple[slice, Floats]]:
         """Smoothed probabilities (n, labels) of each block of steps, from the last block to the first."""
-        models = self.decoder.models
+        if self.kept:
+            yield from self.kept
+            return
+        models, blocks = self.decoder.models, self._blocks[::-1]
         entries = [[np.zeros(len(model.parameters))] for model in models]
         exits = [own[0].copy() for own in entries]
         for part in self.filtered(self._blocks[:-1]):
-            entries[part.model].append(part.messages[-1] / part.sums[-1])
-        for block in reversed(self._blocks):
+            entries[part.model].append(part.last)
+
+        def backward(block: slice, number: int) -> Floats:
+            messages = self._forward(block, number, entries[number].pop()).messages
+            smooth_backward(messages, self.first[block.start :], models[number].transitions, exits[number])
+            exits[number][:] = messages[1]
+            return messages[1:]
+
+        parts = self._each(backward, blocks)
+        for block in blocks:
             total = np.zeros((block.stop - block.start, self.decoder.labels))
-            for number, (model, after) in enumerate(zip(models, exits, strict=True)):
-                messages = self._forward(block, number, entries[number].pop()).messages
-                smooth_backward(messages, self.first[block.start :], model.transitions, after)
-                after[:] = messages[1]
-                add_by_label(total, messages[1:], model.labels)
-            yield block, total / len(models)
+            weights = np.full(len(total), 1.0 / len(models))
+            for model, probabilities in zip(models, parts, strict=False):
+                add_by_label(total, probabilities, model.labels, weights)
+            yield block, total
 
     def smooth(self) -> Floats:
         """Each step's state probabilities given its whole sequence, (T, labels)."""
@@ -190,8 +213,8 @@ class Passes:
 
 
 @kernel
-def add_by_label(total: Floats, probabilities: Floats, labels: Ints) -> None:
-    """Add each of a draw's columns to the column of its label."""
+def add_by_label(total: Floats, probabilities: Floats, labels: Ints, weights: Floats) -> None:
+    """Add each of a draw's columns to the column of its label, with a weight for each step."""
     for step in range(len(total)):
         for state in range(len(labels)):
-            total[step, np.uint64(labels[state])] += probabilities[step, state]
+            total[step, np.uint64(labels[state])] += weights[step] * probabilities[step, state]

@@ -19,7 +19,7 @@ def filter_probabilities(passes: Passes) -> Floats:
     require_table(len(passes.rows), passes.decoder.labels)
     models, result = passes.decoder.models, np.zeros((len(passes.rows), passes.decoder.labels))
     for block, number, messages, sums, _ in passes.filtered():
-        add_by_label(result[block], messages[1:] / (len(models) * sums[:, None]), models[number].labels)
+        add_by_label(result[block], messages[1:], models[number].labels, 1.0 / (len(models) * sums))
     return result
 
 
@@ -88,7 +88,8 @@ def pointwise_log_likelihood(labelled: LabelledDraws, draws: int | None = None) 
         finite_model(draw, np.zeros(len(draw.parameters), np.int64), 0, alpha[i], kappa[i])
         for i, draw in zip(chosen.flat, picked, strict=True)
     )
-    decoder = Decoder(problem.family, models, np.mean([draw.prior for draw in picked], axis=0), 1)
+    prior = np.mean([draw.prior for draw in picked], axis=0)
+    decoder = Decoder(problem.family, models, prior, 1, labelled.workers)
     result = np.empty((chosen.size, len(problem.data)))
     for passed in Passes(decoder, problem.rows, problem.first).filtered():
         result[passed.model, passed.block] = passed.log_densities

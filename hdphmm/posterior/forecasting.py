@@ -77,8 +77,9 @@ def forecast(
             filled = _fill_gaps(family, recent, states, parameters, modelled, walker.rng)
             given[lagged.offsets[i] : own[i * steps]] = filled[-family.lags :]
         whole[own] = path
-        values[place] = family.simulate_many(whole, parameters, walker.rng, given, lagged.offsets)[own]
-        paths[place] = walker.labels(number, len(parameters))[path]
+        simulated = family.simulate_many(whole, parameters, walker.rng, given, lagged.offsets)
+        values[place] = simulated.take(own, axis=0)
+        paths[place] = walker.labels(number, len(parameters)).take(path)
     columns = tuple(column for column, kept in zip(future.columns, modelled, strict=True) if kept)
     probabilities = _state_probabilities(labelled.decoder, origin.beliefs, steps)
     return Forecast(
@@ -206,11 +207,14 @@ def _fill_gaps(
 def _state_probabilities(decoder: Decoder, beliefs: Beliefs, steps: int) -> Floats:
     """The filter carried forward with no data, (sequences × steps, labels)."""
     result = np.zeros((len(beliefs[0]) * steps, decoder.labels))
+    weights = np.full(len(result), 1.0 / len(beliefs))
     for model, belief in zip(decoder.models, beliefs, strict=True):
         # Each product doubles the number of steps done.
         power = model.transitions[:-1, : len(model.labels)]
-        ahead = (belief @ power)[:, None]
-        while ahead.shape[1] < steps:
-            ahead, power = np.hstack([ahead, ahead[:, : steps - ahead.shape[1]] @ power]), power @ power
-        add_by_label(result, ahead.reshape(len(result), -1), model.labels)
-    return result / len(beliefs)
+        ahead, done = np.empty((steps, *belief.shape)), 1
+        ahead[0] = belief @ power
+        while done < steps:
+            np.matmul(ahead[: min(done, steps - done)], power, out=ahead[done : 2 * done])
+            done, power = 2 * done, power @ power
+        add_by_label(result, ahead.reshape(len(result), -1), model.labels, weights)
+    return result.reshape(steps, -1, decoder.labels).swapaxes(0, 1).reshape(result.shape)

@@ -1,14 +1,19 @@
 """A run's stored draws under one set of labels."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints, Labels
+from hdphmm.data.remote import is_remote
 from hdphmm.posterior.alignment import match_labels, most_typical, order_of_appearance
-from hdphmm.posterior.decoding import Decoder, finite_model
-from hdphmm.samplers.run import Draw, Run
+from hdphmm.posterior.decoding import Decoder, Passes, finite_model
+from hdphmm.samplers.run import Draw, Problem, Run
+
+_MOST_KEPT = 2**24  # Smoothed probabilities of up to 128 MB are kept, as several results start from them.
+
+Blocks = tuple[tuple[slice, Floats], ...]
 
 
 def evenly_spaced(count: int, most: int) -> Ints:
@@ -26,6 +31,7 @@ class LabelledDraws:
     """
 
     run: Run
+    workers: int | None = None
 
     @cached_property
     def draws(self) -> tuple[Draw, ...]:
@@ -50,6 +56,12 @@ class LabelledDraws:
     def decoder(self) -> Decoder:
         return self._numbered[2]
 
+    @property
+    def passes(self) -> Passes:
+        """Message passing over the training data."""
+        problem = self.run.problem
+        return Passes(self.decoder, problem.rows, problem.first, problem.known, kept=self._numbered[3])
+
     @cached_property
     def regimes(self) -> Ints:
         """The labels that occur in `states`."""
@@ -63,7 +75,7 @@ class LabelledDraws:
         )
 
     @cached_property
-    def _numbered(self) -> tuple[Ints, Labels, Decoder]:
+    def _numbered(self) -> tuple[Ints, Labels, Decoder, Blocks]:
         problem, alpha, kappa = self.run.problem, self.traced("alpha"), self.traced("kappa")
         unseen = int(np.concatenate(self._matched).max()) + 1
         # Long series pin their parameters down, so fewer draws give the same average.
@@ -72,7 +84,18 @@ class LabelledDraws:
             finite_model(self.draws[i], self._matched[i], unseen, alpha[i], kappa[i]) for i in chosen
         )
         priors = np.array([self.draws[i].prior for i in chosen])
-        decoder = Decoder(problem.family, models, priors.mean(axis=0), unseen + 1)
-        states = problem.apply(lambda own: decoder.predict(own.rows, own.first, own.known))
+        decoder = Decoder(problem.family, models, priors.mean(axis=0), unseen + 1, self.workers)
+        keep = len(problem.data) * decoder.labels <= _MOST_KEPT and not is_remote(problem.data)
+        states, kept = problem.apply(partial(_decode, decoder, keep))
         numbers = order_of_appearance(states, unseen + 1, len(problem.known_names))
-        return numbers, numbers.astype(np.int32)[states], decoder.renumbered(numbers)
+        for _, probabilities in kept:
+            probabilities[:] = probabilities.take(np.argsort(numbers), axis=1)
+        return numbers, numbers.astype(np.int32)[states], decoder.renumbered(numbers), kept
+
+
+def _decode(decoder: Decoder, keep: bool, problem: Problem) -> tuple[Labels, Blocks]:
+    """The training data's states, none of which is the one not yet seen, and their probabilities if kept."""
+    passes = Passes(decoder, problem.rows, problem.first, problem.known)
+    if keep:
+        passes = replace(passes, kept=tuple(passes.smoothed()))
+    return passes.predict(decoder.labels - 1), passes.kept

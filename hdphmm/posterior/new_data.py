@@ -34,8 +34,7 @@ class Training:
     @cached_property
     def ends(self) -> Beliefs:
         """The filter at the last step of each sequence."""
-        problem = self.labelled.run.problem
-        return Passes(self.labelled.decoder, problem.rows, problem.first, problem.known).ends()
+        return self.labelled.passes.ends()
 
     def read(self, new: Any, reading: dict[str, Any]) -> Sequences:
         """Convert new data. The training data's sequence and time columns are used where they have them."""
@@ -95,15 +94,15 @@ class Training:
 
     def smoothing(self, new: Any, continues: bool, reading: dict[str, Any]) -> tuple[Sequences, Passes]:
         """New data and their passes. The training data themselves get the fit's cuts, order and known states."""
-        data, decoder, problem = self.read(new, reading), self.labelled.decoder, self.labelled.run.problem
+        data = self.read(new, reading)
         if not continues and data.values.shape == self.data.values.shape:
             uncut = not reading and data.n_sequences == 1 and data.grouping == self.data.grouping == "one"
             if uncut and np.array_equal(_as_given(data), _as_given(self.data), equal_nan=True):
                 data = replace(self.data, containers=data.containers)
             same_cuts = np.array_equal(data.offsets, self.data.offsets)
             if same_cuts and np.array_equal(data.values, self.data.values, equal_nan=True):
-                return data, Passes(decoder, problem.rows, problem.first, problem.known)
-        return data, self.passes(data, continues, decoder)
+                return data, self.labelled.passes
+        return data, self.passes(data, continues, self.labelled.decoder)
 
 
 def by_state(data: Sequences, probabilities: Floats) -> Any:
@@ -124,9 +123,11 @@ def last_steps(data: Sequences, owner: int, steps: int) -> Floats:
 
 def join(earlier: Sequences, owners: Ints, later: Sequences, steps: int) -> tuple[Sequences, Ints]:
     """Each later sequence behind the last `steps` of its owner, and where the later steps are in the result."""
-    tails = [last_steps(earlier, owner, steps) for owner in owners]
-    sizes, added = np.diff(later.offsets), offsets_of([len(tail) for tail in tails])
-    values = np.insert(later.values, np.repeat(later.offsets[:-1], np.diff(added)), np.concatenate(tails), 0)
+    stops, sizes = earlier.offsets[owners + 1], np.diff(later.offsets)
+    lengths = np.minimum(stops - earlier.offsets[owners], steps)
+    added = offsets_of(lengths)
+    tails = earlier.values[np.arange(added[-1]) + np.repeat(stops - added[1:], lengths)]
+    values = np.insert(later.values, np.repeat(later.offsets[:-1], lengths), tails, 0)
     joined = Sequences(values, later.offsets + added, later.columns, later.names)
     return joined, np.arange(len(later)) + np.repeat(added[1:], sizes)
 

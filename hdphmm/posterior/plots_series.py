@@ -15,6 +15,7 @@ from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import listing, positions
 from hdphmm.errors import DataError
+from hdphmm.posterior.decoding import Passes
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.plots_style import GREY, literal, new_figure, state_colour, state_name, time_axis
 
@@ -181,10 +182,11 @@ def _binned_probabilities(labelled: LabelledDraws, span: slice, bins: Ints) -> F
     """The mean smoothed probabilities in each bin, (bins, labels), with no array of every step's."""
     problem, owners = labelled.run.problem, _owners(labelled.run.problem.data, span)
     start, stop = problem.data.offsets[[owners.start, owners.stop]]
-    known = None if problem.known is None else problem.known[start:stop]
-    total = np.zeros((bins[-1] + 1, labelled.decoder.labels))
-    blocks = labelled.decoder.smooth_blocks(problem.rows[start:stop], problem.first[start : stop + 1], known)
-    for block, probabilities in blocks:
+    passes, total = labelled.passes, np.zeros((bins[-1] + 1, labelled.decoder.labels))
+    if stop - start < len(problem.data):
+        known = None if problem.known is None else problem.known[start:stop]
+        passes = Passes(labelled.decoder, problem.rows[start:stop], problem.first[start : stop + 1], known)
+    for block, probabilities in passes.smoothed():
         shift = start + block.start - span.start
         own = bins[max(shift, 0) : max(shift + len(probabilities), 0)]
         if len(own):

@@ -41,11 +41,12 @@ class Posterior:
     """Draws from the posterior of an HDP-HMM, as `HDPHMM.fit` returns them.
 
     Labels count from 0 in the order in which the states first appear in `states`. Higher labels are
-    short-lived states of single draws.
+    short-lived states of single draws. Decoding and checks use as many threads as the fit did.
     """
 
     run: Run
     plan: Plan | None = None
+    workers: int | None = None
 
     def __post_init__(self) -> None:
         if is_remote(self.run.problem.data):  # So that states and summaries outlive the cluster.
@@ -60,7 +61,7 @@ class Posterior:
     @cached_property
     def labelled(self) -> LabelledDraws:
         """The stored draws under common labels."""
-        return LabelledDraws(self.run)
+        return LabelledDraws(self.run, self.workers)
 
     @cached_property
     def training(self) -> Training:
@@ -75,9 +76,7 @@ class Posterior:
     @property
     def probabilities(self) -> Any:
         """Step × state probabilities. The last column is for a state that no stored draw has."""
-        problem = self.run.problem
-        probabilities = self.labelled.decoder.smooth(problem.rows, problem.first, problem.known)
-        return by_state(problem.data, probabilities)
+        return by_state(self.run.problem.data, self.labelled.passes.smooth())
 
     @property
     def n_states(self) -> Ints:
@@ -313,7 +312,7 @@ class Posterior:
             plan = replace(plan, draws=self.run.draws + draws)
         run, plan = carry_out(plan, self.run, checkpoint, workers, progress, client=client)
         screen(run)
-        return Posterior(run, plan)
+        return Posterior(run, plan, workers)
 
 
 def load(path: FilePath, /, **functions: Any) -> Posterior:

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -58,6 +59,7 @@ def test_the_ribbon_is_the_mean_of_the_probabilities(span, monkeypatch):
     bins = np.arange(span.stop - span.start) // 3
     expected = pd.DataFrame(post.probabilities[span]).groupby(bins).mean()
     monkeypatch.setattr(decoding, "_BLOCK", 16)
+    post = replace(post)  # Without the probabilities that it has kept.
     np.testing.assert_allclose(
         plots_series._binned_probabilities(post.labelled, span, bins), expected, atol=1e-9
     )

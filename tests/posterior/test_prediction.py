@@ -270,3 +270,20 @@ def test_pointwise_log_likelihoods_are_one_step_ahead_and_unweighted():
         assert own[:3].sum() == pytest.approx(np.log(enumerate_paths(draw, counts, 1.0)[1].sum()), abs=1e-6)
     assert chosen_draws(post.run, 1, 8).tolist() == [[1], [3]]
     np.testing.assert_allclose(pointwise_log_likelihood(post.labelled, 1), terms[:, 1:])
+
+
+def test_threads_and_kept_probabilities_never_show(monkeypatch):
+    def results(post):
+        ahead = post.forecast(3, draws=5, seed=0).probabilities
+        terms, check = post.score(SERIES, per_step=True), post.check(draws=40)
+        return post.states, post.probabilities, post.filter(SERIES), terms, ahead, check.replicated
+
+    monkeypatch.setattr(decoding, "_BLOCK", 16)
+    post = HDPHMM().fit(SERIES, **QUICK | {"draws": 3, "workers": 1})
+    expected = results(post)
+    post.probabilities[:] = -1
+    assert post.labelled.passes.kept and (post.probabilities >= 0).all()
+    monkeypatch.setattr("hdphmm.posterior.labelled._MOST_KEPT", 0)
+    for workers in (2, 16):
+        for found, own in zip(results(replace(post, workers=workers)), expected, strict=True):
+            np.testing.assert_array_equal(found, own)
