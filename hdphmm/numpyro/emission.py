@@ -11,15 +11,19 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from hdphmm.arrays import Floats, Labels
+from hdphmm.arrays import Flags, Floats, Labels
 from hdphmm.data import Column, Sequences
 from hdphmm.errors import DataError, ModelError
 from hdphmm.models.checks import require_numbers
 from hdphmm.models.emissions.family import Emission, Family, Statistics
-from hdphmm.numpyro.program import LEAST_BUFFER, Program
+from hdphmm.numpyro.program import Program
 from hdphmm.options import require_count
 
 _STARTS = 15
+_ANGLE_SPREAD = (
+    0.6  # No fit is wider than three spreads, which for an angle is about a uniform law's deviation.
+)
+_MISFIT = 0.7  # Even an exact fit's proposals pass this log importance ratio about one time in ten.
 _TAIL_DOF = 6.0  # Proposals have heavier tails than most posteriors, so that no point is hard to leave.
 
 
@@ -93,7 +97,8 @@ def _guide(program: Program) -> Floats:
             "The model's priors give draws that are constant or not finite. Check their arguments, and use "
             "numpyro.deterministic for a fixed value."
         )
-    return np.vstack([(high - low) / 2, centre, draws[: _STARTS - 1]])
+    spread = np.where(program.sites.periods > 0, _ANGLE_SPREAD, (high - low) / 2)
+    return np.vstack([spread, centre, draws[: _STARTS - 1]])
 
 
 class StateRows:
@@ -110,9 +115,15 @@ class StateRows:
 
     @cached_property
     def rows(self) -> Floats:
-        """The rows, sorted. A move and its reverse then fit them alike, however each gathered them."""
-        rows = np.concatenate(self.parts)
-        return rows[np.lexsort(rows.T)]
+        """The rows in an order of their own, so that a move and its reverse fit them alike.
+
+        They are sorted, and then taken in golden strides, so that the first few spread over them all.
+        """
+        rows, stride = np.concatenate(self.parts), round(0.618034 * self.size)
+        while math.gcd(stride, self.size) > 1:
+            stride += 1
+        order = np.argsort(rows @ np.sin(np.arange(1, 1 + rows.shape[1])))
+        return rows.take(order.take((np.arange(self.size) * stride + self.size // 2) % self.size), axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +146,10 @@ class NumPyroFamily(_Compiled, Family):
     @property
     def conjugate(self) -> bool:
         return False
+
+    @property
+    def angles(self) -> frozenset[str]:
+        return frozenset(self.program.sites.circles)
 
     def weighted(self, weight: float) -> Self:
         family = super().weighted(weight)
@@ -180,15 +195,24 @@ class NumPyroFamily(_Compiled, Family):
         if len(held):
             moved = self.estimate(held, prior) if current is None else current[~empty]
             for _ in range(5 if current is None else 1):
-                moved = self._glide(held, prior, self._jump(held, prior, moved, rng), rng)
+                moved, poor = self._jump(held, prior, moved, rng)
+                if poor.any():
+                    moved[poor] = self._glide(held[poor], prior, moved[poor], rng)
             result[~empty] = moved
         return result
 
-    def _jump(self, statistics: Statistics, prior: Floats, now: Floats, rng: np.random.Generator) -> Floats:
-        """An independence Metropolis step. It leaves the far tails, where leapfrog steps would diverge."""
-        proposed, scores = self.propose(statistics, prior, rng)
-        needed = self.propose(statistics, prior, rng, now)[1] - rng.standard_exponential(len(now))
-        return np.where((scores > needed)[:, None], proposed, now)
+    def _jump(
+        self, statistics: Statistics, prior: Floats, now: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Flags]:
+        """An independence Metropolis step, which leaves the far tails, where leapfrog steps would diverge.
+
+        Also says whose fit looks poor. That rests on a spare proposal, as it must not depend on where a state is.
+        """
+        drawn = self._draw_near(np.tile(statistics, 2), prior, rng)
+        spare, new, old = self._score(np.tile(statistics, 3), prior, np.vstack([drawn, now])).reshape(3, -1)
+        taken = new > old - rng.standard_exponential(len(now))
+        poor = np.abs(spare - self.log_marginal(statistics, prior)) > _MISFIT
+        return np.where(taken[:, None], drawn[len(now) :], now), poor
 
     def _glide(self, statistics: Statistics, prior: Floats, now: Floats, rng: np.random.Generator) -> Floats:
         """A Hamiltonian step. Its random size is now and then small, for places narrower than the mode."""
@@ -200,17 +224,37 @@ class NumPyroFamily(_Compiled, Family):
     def propose(
         self, statistics: Statistics, prior: Floats, rng: np.random.Generator, current: Floats | None = None
     ) -> tuple[Floats, Floats]:
+        parameters = self._draw_near(statistics, prior, rng) if current is None else current
+        return parameters, self._score(statistics, prior, parameters)
+
+    def _draw_near(self, statistics: Statistics, prior: Floats, rng: np.random.Generator) -> Floats:
+        """Draws from a Student-t around each fit. An angle over half a turn away is NaN, and will be refused."""
         modes, factors, _ = self._laplace(statistics, prior)
-        (states, size), dof = modes.shape, _TAIL_DOF + modes.shape[1]
-        if current is None:
-            shifts = rng.standard_normal((states, size)) * np.sqrt(dof / rng.chisquare(dof, (states, 1)))
-            current = modes + (factors @ shifts[..., None])[..., 0]
-        else:
-            shifts = np.linalg.solve(factors, (current - modes)[..., None])[..., 0]
+        dof, periods = _TAIL_DOF + modes.shape[1], self.program.sites.periods
+        shifts = rng.standard_normal(modes.shape) * np.sqrt(dof / rng.chisquare(dof, (len(modes), 1)))
+        offsets = np.einsum("kij,kj->ki", factors, shifts)
+        return np.where((periods > 0) & (2 * np.abs(offsets) > periods), np.nan, modes + offsets)
+
+    def _score(self, statistics: Statistics, prior: Floats, parameters: Floats) -> Floats:
+        """The log of prior times likelihood over the density of `_draw_near`."""
+        modes, factors, _ = self._laplace(statistics, prior)
+        size, dof = modes.shape[1], _TAIL_DOF + modes.shape[1]
+        shifts = np.linalg.solve(factors, self._shortest(parameters - modes)[..., None])[..., 0]
         constant = math.lgamma((dof + size) / 2) - math.lgamma(dof / 2) - size / 2 * math.log(dof * math.pi)
         log_student = constant - (dof + size) / 2 * np.log1p((shifts**2).sum(axis=1) / dof)
-        potentials = self.program.potentials([own.rows for own in statistics], self.weight, current)
-        return current, np.linalg.slogdet(factors)[1] - log_student - potentials
+        potentials = self.program.potentials([own.rows for own in statistics], self.weight, parameters)
+        scores = np.linalg.slogdet(factors)[1] - log_student - potentials
+        return np.where(np.isnan(scores), -np.inf, scores)
+
+    def _shortest(self, offsets: Floats) -> Floats:
+        """Differences between parameters, with angles' taken the short way round."""
+        periods = self.program.sites.periods
+        return offsets - periods * np.round(offsets / np.where(periods > 0, periods, np.inf))
+
+    def separation(self, statistics: Statistics, prior: Floats) -> float:
+        modes, factors, _ = self._laplace(statistics, prior)
+        shift = np.linalg.lstsq(np.hstack(list(factors)), self._shortest(modes[0] - modes[1]))[0]
+        return float(shift @ shift) / 2
 
     def estimate(self, statistics: Statistics, prior: Floats) -> Floats:
         return self._laplace(statistics, prior)[0].copy()
@@ -228,15 +272,8 @@ class NumPyroFamily(_Compiled, Family):
         """Modes (K, P), covariance factors (K, P, P) and potentials (K,)."""
         guide, size = prior.reshape(1 + _STARTS, -1), self.program.sites.size
         if unfitted := [own for own in statistics if self.weight not in own.fits]:
-            rows, starts = [own.rows for own in unfitted], guide[[1] * len(unfitted)]
-            # A large state does most of its climbing on evenly spaced rows that stand for all of them.
-            if large := [i for i, own in enumerate(rows) if len(own) > LEAST_BUFFER // 4]:
-                few = [rows[i][np.linspace(0, len(rows[i]), 513, dtype=int)[1::2]] for i in large]
-                weights = self.weight * np.array([len(rows[i]) for i in large]) / 256
-                starts[large] = self.program.laplace(few, weights, starts[large], guide)[:, :size]
-            for own, fit in zip(
-                unfitted, self.program.laplace(rows, self.weight, starts, guide), strict=True
-            ):
+            found = self.program.laplace([own.rows for own in unfitted], self.weight, guide)
+            for own, fit in zip(unfitted, found, strict=True):
                 own.fits[self.weight] = fit
         fits = np.reshape([own.fits[self.weight] for own in statistics], (-1, size * (size + 1) + 1))
         return fits[:, :size], fits[:, size:-1].reshape(-1, size, size), fits[:, -1]
@@ -246,14 +283,13 @@ class NumPyroFamily(_Compiled, Family):
         return np.where(np.isfinite(result), self.weight * result, -np.inf)
 
     def residuals(self, rows: Floats, path: Labels, parameters: Floats) -> Floats:
-        """Pearson residuals; or, for angles and laws with no variance, normal scores of ranks in the state."""
-        deviations, spreads = self.program.deviations(parameters[path], rows).transpose(1, 0, 2)
+        """Normal scores of the ranks within each state, which are alike for skewed, discrete and circular laws."""
+        deviations = self.program.deviations(parameters[path], rows)
         deviations[rows[:, len(self.columns) + self.program.sites.responses] == 0] = np.nan
-        usable, scores = np.isfinite(spreads) & (spreads > 0), np.empty_like(deviations)
-        for state in () if usable.all() else np.unique(path):
+        for state in np.unique(path):
             ranks = rankdata(deviations[path == state], axis=0, nan_policy="omit")
-            scores[path == state] = ndtri(ranks / (1 + np.isfinite(ranks).sum(axis=0)))
-        return np.divide(deviations, spreads, out=scores, where=usable)
+            deviations[path == state] = ndtri(ranks / (1 + np.isfinite(ranks).sum(axis=0)))
+        return deviations
 
     def simulate(self, path: Labels, parameters: Floats, rng: np.random.Generator, given: Floats) -> Floats:
         responses, values = self.program.sites.responses, given.copy()

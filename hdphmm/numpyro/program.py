@@ -12,14 +12,14 @@ from jax import Array, lax
 
 from hdphmm.arrays import Floats
 from hdphmm.numpyro.sites import Sites
-from hdphmm.numpyro.state_posterior import StatePosterior
+from hdphmm.numpyro.state_posterior import PIECE, StatePosterior
 
-LEAST_BUFFER = 4_096
-"""The rows that one call takes. A larger state gets a buffer 16, 256, ... times as long."""
+LEAST_BUFFER = 65_536
+"""The rows that one call takes. Longer data get a buffer 4, 16, ... times as long, which changes no result."""
 
 _STATES_PER_CALL = 32
 _STATES_PER_BLOCK = 16
-_FEW_STEPS, _MANY_STEPS = 64, 1_024
+_MANY_STEPS = 1_024
 
 
 @contextmanager
@@ -36,22 +36,21 @@ def _pieces(array: np.ndarray, size: int) -> Iterator[tuple[slice, int, np.ndarr
         yield slice(start, start + size), min(size, len(array) - start), piece
 
 
-def _capacity(rows: int) -> int:
-    return LEAST_BUFFER if rows <= LEAST_BUFFER else 16 * _capacity(-(-rows // 16))
+def _batches(sizes: list[int], capacity: int) -> Iterator[slice]:
+    """Runs of states that share a buffer."""
+    start, filled = 0, 0
+    for state, size in enumerate(sizes):
+        if filled + size > capacity or state - start == _STATES_PER_CALL:
+            yield slice(start, state)
+            start, filled = state, 0
+        filled += size
+    yield slice(start, len(sizes))
 
 
-def _batches(sizes: list[int]) -> Iterator[tuple[int, list[int]]]:
-    """Buffer lengths and the states that share each. A state's own size alone sets its buffer's length."""
-    capacity, batch, filled = 0, list[int](), 0
-    for state in sorted(range(len(sizes)), key=sizes.__getitem__):
-        own = _capacity(sizes[state])
-        if batch and (own != capacity or filled + sizes[state] > own or len(batch) == _STATES_PER_CALL):
-            yield capacity, batch
-            batch, filled = [], 0
-        capacity, filled = own, filled + sizes[state]
-        batch.append(state)
-    if batch:
-        yield capacity, batch
+def _buffer(length: int, width: int) -> Floats:
+    """An empty array on a 64-byte boundary. JAX reads that in place, so its unused rows cost nothing."""
+    space = np.empty(length * width + 8)
+    return space[-space.ctypes.data % 64 // 8 :][: length * width].reshape(length, width)
 
 
 def _loop_over_states(
@@ -73,12 +72,21 @@ def _loop_over_states(
     return lax.fori_loop(0, count, run, jnp.zeros((len(table), width)))
 
 
+def _densities(sites: Sites, parameters: Array, count: Array, rows: Array) -> Array:
+    """The log densities of the rows under the first `count` parameters, (states, rows)."""
+
+    def run(state: Array, results: Array) -> Array:
+        return results.at[state].set(jax.vmap(sites.log_likelihood, (None, 0))(parameters[state], rows))
+
+    return lax.fori_loop(0, count, run, jnp.zeros((len(parameters), len(rows))))
+
+
 def _potential(posterior: StatePosterior, theta: Array, _: Array) -> Array:
     return posterior.potential(theta)
 
 
-def _laplace(posterior: StatePosterior, start: Array, guide: Array) -> Array:
-    mode, factor, value = posterior.laplace(guide.at[0].set(start), guide[0])
+def _laplace(posterior: StatePosterior, _: Array, guide: Array) -> Array:
+    mode, factor, value = posterior.laplace(guide[1:], guide[0])
     return jnp.concatenate([mode, factor.ravel(), value[None]])
 
 
@@ -102,12 +110,12 @@ class Program:
     def __init__(self, model: Callable[[Any], Any], columns: int) -> None:
         with _on_host():
             self.sites = sites = Sites(model, columns)
-        size = sites.size
+        size, self._capacity = sites.size, LEAST_BUFFER
         self._tasks = {
             task: jax.jit(partial(_loop_over_states, sites, task, width))
             for task, width in ((_potential, 1), (_laplace, size * (size + 1) + 1), (_move, size))
         }
-        self._densities = jax.jit(jax.vmap(jax.vmap(sites.log_likelihood, (0, None)), (None, 0)))
+        self._densities = jax.jit(partial(_densities, sites))
         self._prior = jax.jit(partial(lax.map, lambda seed: sites.draw_prior(_key(seed))))
         self._simulate = jax.jit(
             jax.vmap(lambda theta, given, seed: sites.simulate(theta, given, _key(seed)))
@@ -118,14 +126,12 @@ class Program:
         """Minus the log of prior times likelihood, for states with these rows, (K,)."""
         return self._each_state(_potential, rows, weight, parameters)[:, 0]
 
-    def laplace(
-        self, rows: Sequence[Floats], weights: Floats | float, starts: Floats, guide: Floats
-    ) -> Floats:
-        """Each state's [mode, flat covariance factor, potential], from its start or a better row of `guide`.
+    def laplace(self, rows: Sequence[Floats], weight: float, guide: Floats) -> Floats:
+        """Each state's [mode, flat covariance factor, potential].
 
-        guide : (1 + n, P) the prior's spread, and some draws from it.
+        guide : (1 + n, P) the prior's spread, and some points to start from.
         """
-        return self._each_state(_laplace, rows, weights, starts, guide)
+        return self._each_state(_laplace, rows, weight, np.empty((len(rows), 0)), guide)
 
     def move(
         self,
@@ -141,13 +147,18 @@ class Program:
 
     def log_likelihood(self, rows: Floats, parameters: Floats) -> Floats:
         """Unweighted log densities, (n, K), which may be NaN."""
-        result = np.empty((len(rows), len(parameters)))
-        blocks = list(_pieces(parameters, _STATES_PER_BLOCK))
+        distinct = np.append(
+            True, (parameters[1:] != parameters[:-1]).any(axis=1)
+        )  # Padding repeats a state.
+        result = np.empty((len(rows), distinct.sum()))
+        blocks = list(_pieces(parameters[distinct], _STATES_PER_BLOCK))
         with _on_host():
-            for steps, length, piece in _pieces(rows, _FEW_STEPS if len(rows) <= _FEW_STEPS else _MANY_STEPS):
+            for steps, length, piece in _pieces(rows, _MANY_STEPS):
                 for states, width, block in blocks:
-                    result[steps, states] = np.asarray(self._densities(block, piece))[:length, :width]
-        return result
+                    result[steps, states] = np.asarray(self._densities(block, width, piece))[
+                        :width, :length
+                    ].T
+        return result.take(distinct.cumsum() - 1, axis=1)
 
     def draw_prior(self, states: int, rng: np.random.Generator) -> Floats:
         """Independent draws from the prior, (K, P)."""
@@ -158,7 +169,7 @@ class Program:
         return _each_row(self._simulate, _MANY_STEPS // 4, parameters, given, draw_seeds(len(given), rng))
 
     def deviations(self, parameters: Floats, rows: Floats) -> Floats:
-        """`Sites.deviations` under each step's own parameters, (n, 2, responses)."""
+        """`Sites.deviations` under each step's own parameters, (n, responses)."""
         return _each_row(self._deviations, _MANY_STEPS, parameters, rows)
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
@@ -167,21 +178,21 @@ class Program:
         return {name: named[name] for name in self.sites.described}
 
     def _each_state(
-        self, task: Any, rows: Sequence[Floats], weights: Floats | float, inputs: Floats, shared: Any = None
+        self, task: Any, rows: Sequence[Floats], weight: float, inputs: Floats, shared: Any = None
     ) -> Floats:
-        sizes, results = [len(own) for own in rows], dict[int, Floats]()
-        table = np.empty((len(rows), 3 + inputs.shape[1]))
-        table[:, 1], table[:, 2], table[:, 3:] = sizes, weights, inputs
+        sizes, results, capacity = [len(own) for own in rows], [], self._capacity
+        while capacity < max(sizes):
+            self._capacity = capacity = 4 * capacity
         with _on_host():
-            for capacity, batch in _batches(sizes):
-                buffer, own = np.empty((capacity, rows[0].shape[1])), table.take(batch, axis=0)
-                stops = own[:, 1].cumsum()
-                own[:, 0], own[:, 1] = stops - own[:, 1], stops
-                np.concatenate([rows[state] for state in batch], out=buffer[: int(stops[-1])])
-                ((_, count, padded),) = _pieces(own, _STATES_PER_CALL)
-                found = np.asarray(self._tasks[task](buffer, padded, shared, count))
-                results.update(zip(batch, found, strict=False))
-        return np.array([results[state] for state in range(len(rows))])
+            for batch in _batches(sizes, capacity):
+                stops, count = np.cumsum(sizes[batch]), len(sizes[batch])
+                table = np.zeros((_STATES_PER_CALL, 3 + inputs.shape[1]))
+                table[1:count, 0], table[:count, 1] = stops[:-1], stops
+                table[:, 2], table[:count, 3:] = weight, inputs[batch]
+                buffer = _buffer(capacity + PIECE, rows[0].shape[1])
+                np.concatenate(rows[batch], out=buffer[: int(stops[-1])])
+                results.append(np.asarray(self._tasks[task](buffer, table, shared, count))[:count])
+        return np.concatenate(results)
 
 
 def _each_row(function: Callable[..., Any], size: int, *arrays: np.ndarray) -> Any:

@@ -11,15 +11,36 @@ import numpy as np
 from jax import Array
 from numpyro import distributions, handlers
 from numpyro.distributions import biject_to, constraints
+from numpyro.distributions.transforms import Transform
 from numpyro.ops.provenance import eval_provenance
+from numpyro.util import not_jax_tracer
 
-from hdphmm.arrays import Ints
+from hdphmm.arrays import Floats, Ints
 from hdphmm.errors import HDPHMMError, ModelError
 
 Trace = dict[str, dict[str, Any]]
 
 # NumPyro keeps its handlers on one stack for all threads, and chains compile side by side.
 _TRACING = threading.RLock()
+
+
+class _Wrap(Transform):
+    """From the real line onto a circle. Squeezing the line into the interval would put a wall at its ends."""
+
+    def __init__(self, low: float, period: float) -> None:
+        self.low, self.period = low, period
+
+    def __call__(self, x: Any) -> Any:
+        return self.low + (x - self.low) % self.period
+
+    def _inverse(self, y: Any) -> Any:
+        return y
+
+    def log_abs_det_jacobian(self, x: Any, y: Any, intermediates: Any = None) -> Array:
+        return jnp.zeros_like(x)
+
+    def tree_flatten(self) -> tuple:
+        return (self.low, self.period), (("low", "period"), {})
 
 
 class Sites:
@@ -29,6 +50,7 @@ class Sites:
     values, with stand-ins where they are missing, followed by a flag for each that is 1 where it is not.
 
     shapes : the unconstrained shape of each latent site.
+    circles : the transform of each latent site that is an angle. periods : (P,) their turns, and 0 elsewhere.
     cells : the columns that each observed site holds, in the shape of its value.
     described : the latent sites, and the deterministic ones that depend on parameters alone.
     """
@@ -36,6 +58,7 @@ class Sites:
     def __init__(self, model: Callable[[Any], Any], columns: int) -> None:
         self.model, self.columns = model, columns
         self.shapes: dict[str, tuple[int, ...]] = {}
+        self.circles: dict[str, _Wrap] = {}
         try:
             jax.eval_shape(self._inspect, np.ones(columns))
         except HDPHMMError:
@@ -46,7 +69,9 @@ class Sites:
                 f"The model could not be run on one step, which is {given}. It must take that as its only "
                 f"argument, with no plate over steps, and have proper priors. It raised {error!r}."
             ) from error
-        self.size = sum(map(math.prod, self.shapes.values()))
+        periods = [self.circles[name].period if name in self.circles else 0.0 for name in self.shapes]
+        self.periods: Floats = np.repeat(periods, [math.prod(shape) for shape in self.shapes.values()])
+        self.size = len(self.periods)
         self.cells, self.described = self._find_cells(), self._find_described()
         self.responses: Ints = np.concatenate([cells.ravel() for cells in self.cells.values()])
         if len(np.unique(self.responses)) < len(self.responses):
@@ -72,7 +97,7 @@ class Sites:
     def draw_prior(self, key: Array) -> Array:
         """Parameters from the prior."""
         trace = self._run(handlers.seed(self.model, key), jnp.ones(self.columns))
-        free = [biject_to(trace[name]["fn"].support).inv(trace[name]["value"]) for name in self.shapes]
+        free = [self._transform(trace[name]).inv(trace[name]["value"]) for name in self.shapes]
         return jnp.concatenate([jnp.ravel(part) for part in free])
 
     def simulate(self, theta: Array, values: Array, key: Array) -> Array:
@@ -85,16 +110,15 @@ class Sites:
         return values
 
     def deviations(self, theta: Array, row: Array) -> Array:
-        """Each response less its mean, if it has one, and its standard deviation or NaN: (2, responses)."""
+        """Each response less its mean, over its standard deviation, as far as it has them; for an angle, the sine."""
         trace, parts = self._trace(theta, row[: self.columns]), []
         for name, cells in self.cells.items():
             law = _elementwise(trace[name])
-            mean, spread = _moment(law, "mean"), jnp.sqrt(_moment(law, "variance"))
-            deviation = row[cells] - jnp.where(jnp.isfinite(mean), mean, 0.0)
-            if law.support is constraints.circular:
-                deviation, spread = jnp.sin(deviation), spread * jnp.nan
-            parts.append(jnp.stack([deviation.ravel(), spread.ravel()]))
-        return jnp.concatenate(parts, axis=1)
+            deviation = row[cells] - _moment(law, "mean", 0.0)
+            spread = jnp.sqrt(_moment(law, "variance", 1.0))
+            scaled = deviation / jnp.where(spread > 0, spread, 1.0)
+            parts.append((jnp.sin(deviation) if law.support is constraints.circular else scaled).ravel())
+        return jnp.concatenate(parts)
 
     def describe(self, theta: Array) -> dict[str, Array]:
         """The values of the `described` sites."""
@@ -105,6 +129,9 @@ class Sites:
         with _TRACING:
             return handlers.trace(model).get_trace(values[0] if self.columns == 1 else values)
 
+    def _transform(self, site: dict[str, Any]) -> Transform:
+        return self.circles.get(site["name"]) or biject_to(site["fn"].support)
+
     def _unflatten(self, theta: Array) -> dict[str, Array]:
         parts = jnp.split(theta, np.cumsum([math.prod(shape) for shape in self.shapes.values()])[:-1])
         return {name: part.reshape(self.shapes[name]) for name, part in zip(self.shapes, parts, strict=True)}
@@ -113,7 +140,7 @@ class Sites:
         free = self._unflatten(theta)
 
         def constrain(site: dict[str, Any]) -> Array | None:
-            return biject_to(site["fn"].support)(free[site["name"]]) if site["name"] in free else None
+            return self._transform(site)(free[site["name"]]) if site["name"] in free else None
 
         model = handlers.substitute(self.model, substitute_fn=constrain)
         return self._run(model, jnp.ones(self.columns) if values is None else values)
@@ -122,7 +149,7 @@ class Sites:
         total = jnp.zeros(())
         for name, free in self._unflatten(theta).items():
             law, value = trace[name]["fn"], trace[name]["value"]
-            jacobian = biject_to(law.support).log_abs_det_jacobian(free, value)
+            jacobian = self._transform(trace[name]).log_abs_det_jacobian(free, value)
             total += jnp.sum(law.log_prob(value)) + jnp.sum(jacobian)
         return total
 
@@ -134,6 +161,8 @@ class Sites:
                 raise ModelError(f"The model's site {name!r} {problem}.")
             if site["type"] == "sample" and not site["is_observed"]:
                 self.shapes[name] = biject_to(site["fn"].support).inverse_shape(jnp.shape(site["value"]))
+                if circle := _circle(_elementwise(site).support):
+                    self.circles[name] = circle
         if not self.shapes:
             raise ModelError("The model has no parameters. Draw at least one with numpyro.sample.")
         if not any(site.get("is_observed") for site in trace.values()):
@@ -193,15 +222,25 @@ def _site_problem(site: dict[str, Any]) -> str | None:
 
 
 def _elementwise(site: dict[str, Any]) -> distributions.Distribution:
-    """An observed site's distribution in the shape of its value, with independent cells kept apart."""
+    """A site's distribution in the shape of its value, with independent cells kept apart."""
     law, shape = site["fn"], jnp.shape(site["value"])
     while isinstance(law, distributions.Independent | distributions.ExpandedDistribution):
         law = law.base_dist
     return law.expand(shape[: len(shape) - law.event_dim])
 
 
-def _moment(law: distributions.Distribution, name: str) -> Array:
+def _circle(support: Any) -> _Wrap | None:
+    """The wrapping onto a support that is a fixed interval of one turn, to two decimals of π."""
+    ends = [getattr(support, name, np.nan) for name in ("lower_bound", "upper_bound")]
+    if not all(not_jax_tracer(end) and np.ptp(end) == 0 for end in ends):
+        return None
+    low, high = (float(np.min(end)) for end in ends)
+    return _Wrap(low, high - low) if abs(high - low - math.tau) < 0.01 else None
+
+
+def _moment(law: distributions.Distribution, name: str, otherwise: float) -> Array:
     try:
-        return jnp.broadcast_to(getattr(law, name), law.shape())
+        value = jnp.broadcast_to(getattr(law, name), law.shape())
     except NotImplementedError:
-        return jnp.full(law.shape(), jnp.nan)
+        value = jnp.full(law.shape(), otherwise)
+    return jnp.where(jnp.isfinite(value), value, otherwise)

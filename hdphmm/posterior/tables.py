@@ -49,7 +49,8 @@ def state_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
     quantities = {"occupancy": steps / len(problem.data), "dwell": 1.0 / np.maximum(leaving, 1e-16)}
     quantities |= problem.family.describe(np.concatenate([draw.parameters for draw in draws]))
     values = np.column_stack(list(quantities.values()))
-    rows = [interval(values[labels == regime], level).T.ravel() for regime in labelled.regimes]
+    angles = [name.partition("[")[0] in problem.family.angles for name in quantities]
+    rows = [interval(_unwrapped(values[labels == own], angles), level).T.ravel() for own in labelled.regimes]
     columns = [name + suffix for name in quantities for suffix in ("", " low", " high")]
     table = pd.DataFrame(np.array(rows), pd.Index(labelled.regimes, name="state"), columns)
     presence = np.bincount(labels, minlength=labelled.decoder.labels)[labelled.regimes] / len(chosen)
@@ -57,6 +58,15 @@ def state_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
     if problem.known_names:
         table.insert(0, "known as", pd.Series(problem.known_names, dtype=object))
     return table
+
+
+def _unwrapped(values: Floats, angles: list[bool]) -> Floats:
+    """Draws (n, quantities) with each angle within half a turn of a central draw, so that its interval is an arc."""
+    for column in np.flatnonzero(angles) if len(values) else ():
+        turns = np.exp(1j * values[:, column])
+        centre = np.argmax((turns * turns.sum().conj()).real)
+        values[:, column] = values[centre, column] + np.angle(turns / turns[centre])
+    return values
 
 
 def transition_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:

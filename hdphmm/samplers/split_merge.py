@@ -17,6 +17,8 @@ from hdphmm.variates import beta_shares
 SPLIT_SHARE = 0.1
 """The share of proposals that are splits. A merge is mostly refused before it reads any data, so costs less."""
 
+_HOPELESS, _LOG_RARELY = 10.0, -3.5
+
 
 class Pair(NamedTuple):
     """Two states of a split configuration, and how it differs from the merged one.
@@ -193,6 +195,15 @@ def _allocate(
     return allocate_in_turn(shard, division, anchors, window, state.prior, draw, rng, gain)
 
 
+def _log_attempt(family: Family, sides: Statistics, prior: Floats, log_rest: float) -> float:
+    """The log probability that a chosen merge is tried: low if that is costly and it looks hopeless.
+
+    log_rest : the log ratio of split over merged, but for the emissions and the allocation.
+    """
+    hopeless = not family.conjugate and family.separation(sides, prior) / 2 + log_rest > _HOPELESS
+    return _LOG_RARELY if hopeless else 0.0
+
+
 def _try_split(state: State, shard: Shard, truncation: float, rng: np.random.Generator) -> State:
     states = state.n_states
     one = int(rng.integers(states) if rng.random() < 0.5 else shard.path[rng.integers(len(shard))])
@@ -208,7 +219,8 @@ def _try_split(state: State, shard: Shard, truncation: float, rng: np.random.Gen
         return state
     pair = split_pair(state, division, truncation, rng)
     log_ratio, parameters = _log_evidence(shard.family, statistics, state, [one], rng)
-    log_ratio += log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
+    log_rest = log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
+    log_ratio += log_rest + _log_attempt(shard.family, statistics, state.prior, log_rest)
     if -rng.standard_exponential() < log_ratio - log_proposal:
         return apply_split(state, shard, division, pair, statistics, parameters)
     return state
@@ -221,10 +233,14 @@ def _try_merge(state: State, shard: Shard, truncation: float, rng: np.random.Gen
     if states < 2 or other < shard.pinned:
         return state
     spare = rng.random() ** (truncation / state.concentrations[1])
-    pair = Pair(state.counts, state.beta, one, other, spare)
-    statistics = state.statistics[one : one + 1] + state.statistics[other : other + 1]
+    pair, sides = Pair(state.counts, state.beta, one, other, spare), state.statistics.take([one, other], 0)
+    log_rest = log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
+    log_attempt = _log_attempt(shard.family, sides, state.prior, log_rest)
+    if log_attempt < 0 and -rng.standard_exponential() > log_attempt:
+        return state
+    statistics = sides[:1] + sides[1:]
     log_ratio, parameters = _log_evidence(shard.family, statistics, state, [one, other], rng)
-    log_ratio -= log_urn_ratio(pair, state.concentrations, truncation) + _log_choice_ratio(pair, len(shard))
+    log_ratio -= log_rest + log_attempt
     needed = -rng.standard_exponential() - log_ratio
     if not needed < 0:  # The reverse proposal's log probability, which is at most 0, must exceed this.
         return state

@@ -12,12 +12,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import i0
 
 import hdphmm
 from hdphmm import HDPHMM, DataError, ModelError, NumPyroEmission
 from hdphmm.data import as_sequences
 from hdphmm.numpyro.emission import NumPyroFamily
 from hdphmm.numpyro.program import LEAST_BUFFER, _batches
+from hdphmm.samplers import split_merge
 from tests.enumeration import gaussian_marginal, poisson_marginal
 from tests.exactness import Case, InexactError, assert_exact, sample_paths
 
@@ -63,8 +65,11 @@ def split_merge_alone(draws):
     assert_exact(sample_paths(problem, draws, sweep=problem.sampler.update_rest), exact(case), 100)
 
 
-def test_split_merge_alone_follows_the_exact_posterior():
-    split_merge_alone(2_500)
+def test_split_merge_alone_follows_the_exact_posterior(monkeypatch):
+    # Here about half of the merges look hopeless, and are tried so rarely that splits must allow for it.
+    monkeypatch.setattr(split_merge, "_HOPELESS", 2.5)
+    monkeypatch.setattr(split_merge, "_LOG_RARELY", -8.0)
+    split_merge_alone(4_000)
 
 
 def test_a_proposal_with_a_wrong_density_is_caught(monkeypatch):
@@ -77,14 +82,22 @@ def test_a_proposal_with_a_wrong_density_is_caught(monkeypatch):
         split_merge_alone(1_000)
 
 
-@pytest.mark.parametrize("move", ["_jump", "_glide"])
+def jump(*arguments):
+    return NumPyroFamily._jump(*arguments)[0]
+
+
+def both(family, statistics, prior, now, rng):
+    return family.draw(statistics, prior, rng, now)
+
+
+@pytest.mark.parametrize("move", [jump, NumPyroFamily._glide, both])
 def test_each_move_keeps_the_posterior_and_no_other_law(move):
     family, _, statistics = bound(COUNTS, [0, 1, 0], weight=0.5)
     rng, many = np.random.default_rng(0), statistics[[0] * 2_000]
     for law, kept in ((stats.gamma(2.5, scale=1 / 2.0), True), (stats.gamma(3.0, scale=1 / 3.5), False)):
         start = moved = np.log(law.rvs((len(many), 1), rng))
         for _ in range(3):
-            moved = getattr(family, move)(many, family.prior, moved, rng)
+            moved = move(family, many, family.prior, moved, rng)
         assert np.mean(moved != start) > 0.9
         assert (stats.kstest(np.exp(moved[:, 0]), law.cdf).pvalue > 1e-4) == kept
 
@@ -103,6 +116,46 @@ def test_proposals_under_a_dependent_prior_average_to_the_exact_marginal():
     assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.05
 
 
+def heading(y):
+    numpyro.sample("y", dist.VonMises(numpyro.sample("loc", dist.Uniform(-np.pi, np.pi)), 1.0), obs=y)
+
+
+HEADING = NumPyroEmission(heading)
+
+
+@pytest.mark.parametrize("angles", [[3.0, -2.9, 2.5, -3.1], [2.0, -1.3]])
+def test_an_angle_has_no_wall_at_pi(angles):
+    # The posterior is von Mises about the resultant. The second is so wide that proposals pass half a turn.
+    family, _, statistics = bound(HEADING, angles)
+    resultant, rng = np.exp(1j * np.array(angles)).sum(), np.random.default_rng(0)
+    many, law = statistics[[0] * 4_000], stats.vonmises(abs(resultant))
+    ratios = np.exp(family.propose(many, family.prior, rng)[1])
+    ratios *= (2 * np.pi * i0(1.0)) ** len(angles) / i0(abs(resultant))
+    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.1
+    moved = np.full((len(many), 1), 40.0)
+    for _ in range(8):
+        moved = family.draw(many, family.prior, rng, moved)
+    drawn = family.describe(moved)["loc"]
+    assert (np.abs(drawn) <= np.pi).all()
+    assert stats.kstest(np.angle(np.exp(1j * drawn) / resultant), law.cdf).pvalue > 1e-4
+
+
+def test_an_angles_interval_is_an_arc():
+    angles = np.random.default_rng(0).vonmises(np.pi, 1.0, 200)
+    row = HDPHMM(HEADING, likelihood_weight=1).fit(angles, **QUICK).summary().iloc[0]
+    assert row["loc low"] < row["loc"] < row["loc high"] < row["loc low"] + 0.6
+    assert np.cos(row["loc"] - stats.circmean(angles)) > 0.99
+
+
+def test_a_large_state_is_fitted_where_its_first_rows_mislead():
+    def bounded(y):
+        numpyro.sample("y", dist.Uniform(0.0, numpyro.sample("top", dist.LogNormal(0.0, 3.0))), obs=y)
+
+    values = np.append(np.random.default_rng(0).random(3_000), 5.0)
+    family, _, statistics = bound(NumPyroEmission(bounded), values)
+    assert 5 <= family.describe(family.estimate(statistics, family.prior))["top"][0] < 5.01
+
+
 def test_a_state_with_no_observed_rows_gets_a_prior_draw():
     family, _, statistics = bound(COUNTS, [3, np.nan], [0, 1])
     rng, empty = np.random.default_rng(0), statistics[[1] * 3_000]
@@ -111,7 +164,7 @@ def test_a_state_with_no_observed_rows_gets_a_prior_draw():
 
 
 @settings(max_examples=20, derandomize=True, deadline=None)
-@given(st.integers(20, LEAST_BUFFER), st.floats(1.0, 1e4), st.floats(0.2, 1.0), st.integers(0, 2**32))
+@given(st.integers(20, 20_000), st.floats(1.0, 1e4), st.floats(0.2, 1.0), st.integers(0, 2**32))
 def test_the_laplace_fit_is_near_the_marginal_and_depends_on_the_rows_alone(steps, rate, weight, seed):
     rng = np.random.default_rng(seed)
     values = rng.poisson(rate, steps).astype(float)
@@ -123,13 +176,11 @@ def test_the_laplace_fit_is_near_the_marginal_and_depends_on_the_rows_alone(step
 
 
 @settings(derandomize=True)
-@given(st.lists(st.sampled_from([0, 1, 700, LEAST_BUFFER, LEAST_BUFFER + 1, 70_000]), max_size=80))
-def test_every_state_fits_in_one_of_few_buffers(sizes):
-    batches = list(_batches(sizes))
-    assert sorted(state for _, batch in batches for state in batch) == list(range(len(sizes)))
-    for capacity, batch in batches:
-        assert sum(sizes[state] for state in batch) <= capacity
-        assert capacity // LEAST_BUFFER in (1, 16, 256)
+@given(st.lists(st.sampled_from([0, 1, 700, LEAST_BUFFER // 2, LEAST_BUFFER]), min_size=1, max_size=80))
+def test_every_state_fits_in_a_buffer(sizes):
+    batches = [sizes[batch] for batch in _batches(sizes, LEAST_BUFFER)]
+    assert [size for batch in batches for size in batch] == sizes
+    assert all(0 < len(batch) <= 32 and sum(batch) <= LEAST_BUFFER for batch in batches)
 
 
 def test_missing_cells_covariates_and_names():
@@ -138,7 +189,7 @@ def test_missing_cells_covariates_and_names():
     expected = [law.logpdf([0, 5]).sum(), law.logpdf(5), 0.0]
     np.testing.assert_allclose(family.log_likelihood(rows, parameters)[:, 0], 0.5 * np.array(expected))
     residuals = family.residuals(rows, np.zeros(3, np.int32), parameters)
-    np.testing.assert_allclose(residuals, [[0, 2.5], [np.nan, 2.5], [np.nan, np.nan]], atol=1e-12)
+    np.testing.assert_array_equal(np.isnan(residuals), [[False, False], [True, False], [True, True]])
     named = {name: own[0] for name, own in family.describe(parameters).items()}
     assert named == pytest.approx({"slope[0]": 0.5, "slope[1]": -1.0, "log_sd": np.log(2), "sd": 2.0})
 
@@ -149,7 +200,7 @@ def test_missing_cells_covariates_and_names():
     assert stats.kstest((values[:, ::2] - inputs[:, 1:2] * [0.5, -1]).ravel(), law.cdf).pvalue > 1e-4
 
 
-def test_a_law_with_no_variance_has_residuals_from_ranks():
+def test_residuals_are_normal_scores_within_each_state():
     def wild(y):
         numpyro.sample("y", dist.Cauchy(numpyro.sample("centre", dist.Normal())), obs=y)
 

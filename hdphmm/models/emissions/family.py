@@ -89,6 +89,11 @@ class Family(ABC):
         """How many earlier steps a step depends on. A sequence's first `lags` steps are taken as given."""
         return 0
 
+    @property
+    def angles(self) -> frozenset[str]:
+        """The names in `describe`, up to any bracket, of parameters that go round a circle of 2π."""
+        return frozenset()
+
     @abstractmethod
     def encode(self, data: Sequences) -> Floats:
         """The rows of training or new data, checked. Latent variables start at any valid value."""
@@ -147,6 +152,10 @@ class Family(ABC):
         With `current`, those are scored instead. Only a family that is not conjugate needs this.
         """
         raise NotImplementedError
+
+    def separation(self, statistics: Statistics, prior: Floats) -> float:
+        """A guess at the log likelihood lost by merging two states, where `propose` is costly. 0 is no guess."""
+        return 0.0
 
     def simulate_many(
         self, path: Labels, parameters: Floats, rng: np.random.Generator, given: Floats, offsets: Ints

@@ -150,6 +150,10 @@ class IndependentFamily(Family):
     def lags(self) -> int:
         return max(part.lags for part in self.parts)
 
+    @property
+    def angles(self) -> frozenset[str]:
+        return frozenset(name for part in self.parts for name in part.angles)
+
     @cached_property
     def _samples(self) -> list[_Sample]:
         result = []
@@ -219,6 +223,9 @@ class IndependentFamily(Family):
             for part, *own, now in self._each(statistics, prior, current)
         ]
         return np.hstack([own for own, _ in proposals]), np.sum([scores for _, scores in proposals], axis=0)
+
+    def separation(self, statistics: Statistics, prior: Floats) -> float:
+        return sum(part.separation(*own) for part, *own, _ in self._each(statistics, prior))
 
     def estimate(self, statistics: Statistics, prior: Floats) -> Floats:
         return np.hstack([part.estimate(*own) for part, *own, _ in self._each(statistics, prior)])
