@@ -11,7 +11,8 @@ from hdphmm.errors import DataError, FitWarning, HDPHMMError
 from hdphmm.posterior import file_format, storage
 from hdphmm.posterior.packing import Missing, Packer
 from hdphmm.posterior.plan import Plan
-from hdphmm.samplers.run import Run
+from hdphmm.samplers.jax_runner import DeviceRunner
+from hdphmm.samplers.run import Problem, Run
 from hdphmm.samplers.runner import Runner
 
 LEAST_SECONDS = 2.0
@@ -59,12 +60,12 @@ def carry_out(
     return run, plan.without_rows()
 
 
-def _runner(client: Any, *arguments: Any) -> Runner:
+def _runner(client: Any, problem: Problem, *arguments: Any) -> Runner:
     if client is None:
-        return Runner(*arguments)
+        return (Runner if problem.device is None else DeviceRunner)(problem, *arguments)
     from hdphmm.samplers.cluster import ClusterRunner
 
-    return ClusterRunner(client, *arguments)
+    return ClusterRunner(client, problem, *arguments)
 
 
 def _require_functions(plan: Plan) -> None:

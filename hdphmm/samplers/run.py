@@ -109,11 +109,11 @@ class Problem:
     def _new_shard(self, rows: Floats | None) -> Shard:
         rows = self.rows if rows is None else rows
         if self.device is not None:
-            return self._device_data.shard(rows, self.block)
+            return self.device_data.shard(rows, self.block)
         return Shard(self.family, rows, self.first, self.known, self.block)
 
     @cached_property
-    def _device_data(self) -> "DeviceData":
+    def device_data(self) -> "DeviceData":
         from hdphmm.samplers.jax_shard import DeviceData
 
         return DeviceData(str(self.device), self.family, self.rows, self.first, self.known)

@@ -3,7 +3,6 @@
 from itertools import product
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,7 +12,7 @@ from scipy.stats import chisquare
 
 from hdphmm.samplers import jax_messages as messages
 
-STEPS, STATES, CAP = 5, 3, 0.2
+STEPS, STATES = 5, 3
 PATHS = np.array(list(product(range(STATES), repeat=STEPS)))
 gradient = jax.jit(jax.value_and_grad(messages.log_evidence, (0, 1, 2)))
 
@@ -95,17 +94,21 @@ def test_float32_stays_accurate_on_a_long_sequence(smallest):
     np.testing.assert_allclose(single.counts, double.counts, rtol=1e-4, atol=1e-3)
 
 
-def sliced_moves(log_pi, slices, mask):
-    """The beam sampler's transitions, built from one number per step."""
-    capped = jnp.maximum(log_pi, np.log(CAP))
-    return messages.Moves(lambda u: jnp.where(log_pi > jnp.log(u), capped, -jnp.inf), slices, mask)
+@pytest.mark.parametrize("matrices", [1, STEPS - 1])
+def test_smoothing_in_overlapping_blocks_counts_each_move_once(matrices, monkeypatch):
+    monkeypatch.setattr(messages, "_PAIRS_AT_ONCE", 3 * STATES**2)
+    arrays = problem(4, matrices, smallest=0.0)
+    for found, expected in zip(
+        jax.jit(messages._logged_posterior)(*arrays), enumerated(*arrays), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 @jax.jit
-def sliced_paths(log_start, log_pi, log_likelihoods, slices, mask, end, uniforms):
-    moves = sliced_moves(log_pi, slices, mask)
+def sampled_paths(log_start, log_transitions, log_likelihoods, uniforms):
+    moves = messages.matrix_moves(log_transitions)
     filtered, _ = messages.forward(log_start, moves, log_likelihoods)
-    return jax.vmap(lambda row: messages.sample_backward(filtered, moves, row, end))(uniforms)
+    return jax.vmap(lambda row: messages.sample_backward(filtered, moves, row))(uniforms)
 
 
 def agreement(paths, scores):
@@ -118,48 +121,16 @@ def agreement(paths, scores):
     return chisquare(counts[expected > 0], expected[expected > 0]).pvalue
 
 
-@pytest.mark.parametrize("end", [-1, 1])
-def test_sliced_padded_paths_follow_the_exact_posterior(end):
-    log_start, _, log_likelihoods = problem(2)
-    pi = np.array([[0.8, 0.15, 0.05], [0.1, 0.6, 0.3], [0.02, 0.18, 0.8]])
-    slices = np.array([0.01, 0.12, 0.04, 0.16])
-    uniforms = np.random.default_rng(0).random((20_000, STEPS + 3))
-    padded = np.pad(log_likelihoods, [(0, 3), (0, 0)], constant_values=np.nan)
-    mask = np.arange(1, STEPS + 3) < STEPS
-    paths = sliced_paths(log_start, log(pi), padded, np.append(slices, [1, 1, 1]), mask, end, uniforms)
-
-    def scores(cap):
-        weights = np.where(pi > slices[:, None, None], np.maximum(pi, cap), 0)
-        ends_well = (end < 0) | (PATHS[:, -1] == end)
-        return np.where(ends_well, path_scores(log_start, log(weights), log_likelihoods), -np.inf)
-
-    assert agreement(paths[:, :STEPS], scores(CAP)) > 1e-3
-    assert agreement(paths[:, :STEPS], scores(0.0)) < 1e-9
-    plain = sliced_paths(log_start, log(pi), log_likelihoods, slices, None, end, uniforms[:, :STEPS])
-    np.testing.assert_array_equal(paths, np.pad(plain, [(0, 0), (0, 3)], mode="edge"))
-
-
-def test_blocks_of_different_lengths_run_under_vmap():
-    log_start, log_pi, log_likelihoods = problem(3)
-
-    def block(length):
-        moves = sliced_moves(log_pi[0], jnp.full(STEPS - 1, 1e-9), jnp.arange(1, STEPS) < length)
-        filtered, evidence = messages.forward(log_start, moves, log_likelihoods)
-        return evidence, *messages.backward(filtered, moves)
-
-    lengths = [1, 3, STEPS]
-    for length, *found in zip(lengths, *jax.jit(jax.vmap(block))(np.array(lengths)), strict=True):
-        real = np.arange(STEPS) < length
-        matrices = np.where(real[1:, None, None], np.maximum(log_pi, log(CAP)), log(np.eye(STATES)))
-        evidence, marginals, counts = enumerated(log_start, matrices, log_likelihoods * real[:, None])
-        expected = evidence, marginals, counts[real[1:]].sum(0, keepdims=True)
-        for pair in zip(found, expected, strict=True):
-            np.testing.assert_allclose(*pair, atol=1e-5)
+def test_paths_follow_the_exact_posterior():
+    start, transitions, likelihoods = problem(2, STEPS - 1, smallest=0.0)
+    paths = sampled_paths(start, transitions, likelihoods, np.random.default_rng(0).random((20_000, STEPS)))
+    assert agreement(paths, path_scores(start, transitions, likelihoods)) > 1e-3
+    assert agreement(paths, path_scores(start, transitions, 0.8 * likelihoods)) < 1e-9
 
 
 def test_extreme_uniforms_never_choose_a_forbidden_state():
-    start, likelihoods, slices = log([0, 1, 0]), np.zeros((STEPS, STATES)), np.full(STEPS - 1, 0.1)
-    arrays = start, log(np.eye(STATES)), likelihoods, slices, None
+    start, transitions, likelihoods = log([0, 1, 0]), log(np.eye(STATES))[None], np.zeros((STEPS, STATES))
     uniforms = np.repeat([[0.0], [1.0]], STEPS, axis=1)
-    assert (sliced_paths(*arrays, -1, uniforms) == 1).all()
-    assert (sliced_paths(*arrays, 2, uniforms) == -1).all()
+    assert (sampled_paths(start, transitions, likelihoods, uniforms) == 1).all()
+    likelihoods[2, 1] = -np.inf
+    assert (sampled_paths(start, transitions, likelihoods, uniforms) == -1).all()

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import hdphmm
 from hdphmm import HDPHMM, AutoRegressive, Categorical, Gaussian, Mixture, ModelError, Poisson
-from hdphmm.samplers import jax_paths, jax_shard
+from hdphmm.samplers import jax_paths, jax_runner, jax_shard
 from hdphmm.samplers.jax_shard import JaxShard, bucket
 from hdphmm.samplers.messages import pad_transitions
 from tests import enumeration
@@ -45,17 +46,45 @@ def test_paths_follow_the_exact_posterior(changes, options, draws):
 
 
 def test_lanes_that_ignore_the_step_before_them_are_caught(monkeypatch):
-    def from_state_zero(transitions, cap, before, *rest, redraw=jax_paths._redraw_lane):
-        return redraw(transitions, cap, 0 * before, *rest)
+    def from_state_zero(before, *rest, advance=jax_paths.advance):
+        return advance(jax.numpy.full_like(before, -np.inf).at[0].set(0), *rest)
 
     def uncached(*arguments):
-        return jax_paths.redraw_lanes.__wrapped__(*arguments)
+        return jax_paths.redraw_window.__wrapped__(*arguments)
 
-    monkeypatch.setattr(jax_paths, "_redraw_lane", from_state_zero)
-    monkeypatch.setattr(jax_shard, "redraw_lanes", jax.jit(uncached, static_argnums=(0, 1)))
+    monkeypatch.setattr(jax_paths, "advance", from_state_zero)
+    monkeypatch.setattr(jax_shard, "redraw_window", jax.jit(uncached, static_argnums=(0, 1)))
     case = replace(COUNTS, truncation=3)
     with pytest.raises(InexactError):
         assert_exact(sample_paths(on_device(case, "weak-limit", block=2), 3_000), exact_counts(case))
+
+
+def test_slices_are_independent_uniforms_whose_least_the_host_knows():
+    shard, steps = on_device(COUNTS).shard(), np.arange(5)
+    first, keys, labels = shard.first[:-1], np.arange(3_000) * 7_919, np.zeros(5, int)
+    least, least_at = map(np.array, zip(*map(shard._least_uniforms, keys.tolist()), strict=True))
+
+    def levels(key, least, least_at):
+        settings = jax_paths.Settings(jax.numpy.ones((2, 1)), 1.0, 1.0, key, 0, least, least_at)
+        return jax_paths.slice_levels(settings, steps, first, labels, labels)
+
+    with jax.enable_x64(True):
+        heights = np.asarray(jax.jit(jax.vmap(levels))(keys, least, least_at))
+    np.testing.assert_array_equal(np.column_stack([heights[:, own].min(1) for own in (first, ~first)]), least)
+    cells = np.bincount((heights > 0.5) @ 2**steps, minlength=32)
+    assert min(stats.chisquare(cells).pvalue, *stats.kstest(heights, "uniform").pvalue) > 1e-4
+
+
+def test_the_path_goes_to_the_device_only_when_a_move_has_changed_it():
+    problem, rng = replace(COUNTS.problem(rate=3.0), device="cpu"), np.random.default_rng(0)
+    shard, kept = problem.shard(), []
+    state = problem.sampler.start(shard, np.zeros(5, np.int32), rng)
+    for _ in range(400):
+        state = problem.sampler.sweep(state, shard, rng)
+        kept.append(shard._resident is not None)
+        if kept[-1]:
+            np.testing.assert_array_equal(np.asarray(shard._resident)[:5], shard.path)
+    assert 0.1 < np.mean(kept) < 0.9
 
 
 def two_regimes(steps, columns, rng):
@@ -74,7 +103,7 @@ def two_regimes(steps, columns, rng):
     ],
 )
 def test_each_family_agrees_with_the_host(emission, columns, convert, resident, monkeypatch):
-    monkeypatch.setattr(jax_shard, "_CELLS_ON_CPU", 512)  # Several calls per sweep.
+    monkeypatch.setattr(jax_shard, "_ON_CPU", jax_shard.Limits(1_500, 64))  # Several calls per sweep.
     rng = np.random.default_rng(0)
     values = convert(two_regimes(201, columns, rng)[1])
     values[-1] = np.nan
@@ -92,7 +121,9 @@ def test_each_family_agrees_with_the_host(emission, columns, convert, resident, 
     np.testing.assert_allclose(statistics, shard.tally(3)[1], atol=1e-9)
     if resident:
         with jax.enable_x64(True):
-            densities = np.asarray(shard._emissions.log_likelihood(shard.rows, state.parameters))
+            densities = np.asarray(
+                jax.jit(shard.data.emissions.log_likelihood)(shard.rows.T, state.parameters)
+            ).T
         np.testing.assert_allclose(0.6 * densities, family.log_likelihood(shard.rows, state.parameters), 1e-9)
 
 
@@ -117,13 +148,44 @@ def test_buckets_waste_at_most_a_third(size, unit):
     assert bucket(bucket(size, unit), unit) == bucket(size, unit)
 
 
-def test_a_fit_finds_the_states_with_any_workers_and_resumes_from_a_file(tmp_path, monkeypatch):
+def test_a_chains_result_does_not_depend_on_those_that_share_its_call(monkeypatch):
+    """Nor on their states, of which the widest here has too many for any loop to be written out."""
+    rng, works = np.random.default_rng(0), []
+    problem = on_device(Case([two_regimes(1_000, 2, rng)[1]], Gaussian()), block=16)
+
+    def alone(request):
+        works.append(request.work._replace(emissions=list(request.work.emissions)))
+        return request.serve(works[-1:])[0]
+
+    monkeypatch.setattr(jax_shard, "share", alone)
+    shards, sums = [problem.shard() for _ in range(3)], []
+    for shard, states in zip(shards, (3, 5, 70), strict=True):
+        state = problem.sampler.start(shard, np.arange(1_000, dtype=np.int32) // 7 % states, rng)
+        sums.append(shard.redraw(state.parameters, state.transitions[:, :-1], 0.01, states, rng)[1])
+        np.testing.assert_allclose(sums[-1], shard.tally(states)[1], atol=1e-9)
+    for shard, own, result in zip(shards, sums, problem.device_data.redraw(works), strict=True):
+        np.testing.assert_array_equal(result[1][:1_000], shard.path)
+        np.testing.assert_array_equal(result[3][: len(own)], own)
+
+
+def test_chains_share_calls_and_draw_alike_with_any_workers_and_on_resuming(tmp_path, monkeypatch):
+    def counted(self, works, redraw=jax_shard.DeviceData.redraw):
+        batches.append(len(works))
+        return redraw(self, works)
+
+    batches = []
+    monkeypatch.setattr(jax_shard.DeviceData, "redraw", counted)
     truth, values = two_regimes(jax_shard.LANE + 1, 1, np.random.default_rng(0))
     model, options = HDPHMM(likelihood_weight=1.0), QUICK | {"chains": 2, "device": "cpu"}
     whole = model.fit(values, **options | {"draws": 20}, workers=2)
     np.testing.assert_array_equal(whole.states, truth)
+    assert batches[:5] == [2] * 5, "in the search"
+    assert batches[-30:] == [2] * 30
     model.fit(values, **options, workers=1).save(tmp_path / "fit.nc")
-    resumed = hdphmm.load(tmp_path / "fit.nc").resume(draws=10, progress=False)
+    assert batches[-20:] == [2] * 20
+    monkeypatch.setattr(jax_runner, "_MOST_CHAINS", 1)
+    resumed = hdphmm.load(tmp_path / "fit.nc").resume(draws=10, workers=1, progress=False)
+    assert batches[-20:] == [1] * 20
     np.testing.assert_array_equal(resumed.run.traced("log_joint"), whole.run.traced("log_joint"))
     assert not jax.config.jax_enable_x64
 
@@ -140,7 +202,7 @@ def test_series_of_similar_lengths_share_compiled_code():
         shard, rng = problem.shard(), np.random.default_rng(0)
         state = problem.sampler.start(shard, np.zeros(steps, np.int32), rng)
         shard.redraw(state.parameters, pad_transitions(state.transitions[:, :-1]), 0.0, 0, rng)
-        return jax_paths.redraw_lanes._cache_size() + jax_paths.draw_slices._cache_size()
+        return jax_paths.redraw_window._cache_size() + jax_paths.tally_windows._cache_size()
 
     assert sweep(200) == sweep(217) == sweep(240)
 
