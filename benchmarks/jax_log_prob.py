@@ -28,7 +28,8 @@ def our_functions():
     import numpyro.distributions as dist
 
     from hdphmm.numpyro import HiddenMarkov
-    from hdphmm.samplers.jax_messages import log_evidence, safe_log
+    from hdphmm.samplers.jax_evidence import log_evidence
+    from hdphmm.samplers.jax_messages import safe_log
 
     def whole(start, transitions, means, scales, data):
         emission = dist.Normal(means, scales).to_event(1)
@@ -61,7 +62,7 @@ def measure(functions, name, dtype, kind, repeats):
     case = workload(name, seed=0)
     start, transitions = np.full(len(case.means), 1 / len(case.means)), case.transitions.copy()
     if kind == "log space":
-        # A state that nothing enters makes hdphmm drop its rescaled pass and start again: its worst case.
+        # Any zero sends hdphmm to log space, whose cost is the same for all data: its worst case.
         transitions[:, 0] = 0
         transitions /= transitions.sum(1, keepdims=True)
     if kind == "whole model":

@@ -15,6 +15,7 @@ from numpyro.util import not_jax_tracer
 
 from hdphmm.errors import DataError, ModelError
 from hdphmm.samplers import jax_messages as messages
+from hdphmm.samplers.jax_evidence import log_evidence, posterior
 
 BLOCK = 512
 
@@ -107,7 +108,7 @@ class HiddenMarkov(Distribution):
 
     def log_prob(self, value: ArrayLike, intermediates: list | None = None) -> Array:
         """The log density of the observed steps, summed over all state paths."""
-        return messages.log_evidence(*self._arrays(value))
+        return log_evidence(*self._arrays(value))
 
     def filter(self, value: ArrayLike) -> Array:
         """The (..., steps, K) state probabilities given the data up to each step."""
@@ -115,7 +116,7 @@ class HiddenMarkov(Distribution):
 
     def smooth(self, value: ArrayLike) -> Array:
         """The (..., steps, K) state probabilities given all the data."""
-        return messages.posterior(*self._arrays(value)).marginals
+        return posterior(*self._arrays(value)).marginals
 
     def sample_path(self, key: Array, value: ArrayLike, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw (*sample_shape, ..., steps) state paths given the data; -1 where the data are impossible."""

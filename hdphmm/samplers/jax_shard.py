@@ -15,7 +15,7 @@ from hdphmm.errors import ModelError
 from hdphmm.models.emissions.family import Family, Statistics
 from hdphmm.samplers.jax_emissions import DeviceFamily, device_family, finish_statistics
 from hdphmm.samplers.jax_paths import LABEL, Series, Settings, Window, redraw_window, tally_windows
-from hdphmm.samplers.jax_runner import Request, share
+from hdphmm.samplers.meeting import Request, share
 from hdphmm.samplers.shard import Shard
 from hdphmm.samplers.state import State
 
@@ -216,7 +216,7 @@ class JaxShard(Shard):
             self._resident = jax.device_put(_padded(self.path, len(data.series.first), LABEL), data.device)
         window, count, most = self._windows(bucket(states, 8))
         start = int(rng.integers(self.block)) + 1 - self.block if window.cut else 0
-        emissions = (
+        emissions: Iterator[Floats] = (
             parameters
             if data.emissions
             else self._log_likelihoods(start + i * window.size, window.size, parameters)

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 from scipy.stats import chisquare
 
+from hdphmm.samplers import jax_evidence
 from hdphmm.samplers import jax_messages as messages
 
 STEPS, STATES = 5, 3
 PATHS = np.array(list(product(range(STATES), repeat=STEPS)))
-gradient = jax.jit(jax.value_and_grad(messages.log_evidence, (0, 1, 2)))
+gradient = jax.jit(jax.value_and_grad(jax_evidence.log_evidence, (0, 1, 2)))
 
 
 def log(weights):
@@ -59,7 +60,7 @@ def test_evidence_and_gradient_equal_enumeration(dtype, tolerance, matrices, see
     evidence, marginals, counts = enumerated(*arrays)
     with jax.enable_x64(dtype == np.float64):
         value, slopes = gradient(*arrays)
-        alone = messages.log_evidence(*arrays)
+        alone = jax_evidence.log_evidence(*arrays)
     assert value.dtype == dtype
     np.testing.assert_allclose([value, alone], evidence, atol=tolerance * spread, rtol=tolerance / 100)
     for found, expected in zip(slopes, (marginals[0], counts, marginals), strict=True):
@@ -68,7 +69,7 @@ def test_evidence_and_gradient_equal_enumeration(dtype, tolerance, matrices, see
 
 def test_a_state_that_underflows_can_still_win():
     arrays = log([0.5, 0.5]), log(np.eye(2))[None], np.array([[0, -2000.0], [-5000.0, 0]])
-    found = messages.posterior(*arrays)
+    found = jax_evidence.posterior(*arrays)
     assert found.log_evidence == pytest.approx(-2000 + np.log(0.5))
     np.testing.assert_array_equal(found.marginals, [[0, 1], [0, 1]])
 
@@ -86,9 +87,9 @@ def test_float32_stays_accurate_on_a_long_sequence(smallest):
     start, transitions, _ = problem(1, smallest=smallest)
     transitions = transitions - logsumexp(transitions, -1, keepdims=True)
     arrays = start, transitions, np.random.default_rng(0).standard_normal((200_000, STATES)) - 3
-    single = messages.posterior(*arrays)
+    single = jax_evidence.posterior(*arrays)
     with jax.enable_x64(True):
-        double = messages.posterior(*arrays)
+        double = jax_evidence.posterior(*arrays)
     np.testing.assert_allclose(single.log_evidence, double.log_evidence, rtol=1e-6)
     np.testing.assert_allclose(single.marginals, double.marginals, atol=1e-4)
     np.testing.assert_allclose(single.counts, double.counts, rtol=1e-4, atol=1e-3)
@@ -96,10 +97,10 @@ def test_float32_stays_accurate_on_a_long_sequence(smallest):
 
 @pytest.mark.parametrize("matrices", [1, STEPS - 1])
 def test_smoothing_in_overlapping_blocks_counts_each_move_once(matrices, monkeypatch):
-    monkeypatch.setattr(messages, "_PAIRS_AT_ONCE", 3 * STATES**2)
+    monkeypatch.setattr(jax_evidence, "_PAIRS_AT_ONCE", 3 * STATES**2)
     arrays = problem(4, matrices, smallest=0.0)
     for found, expected in zip(
-        jax.jit(messages._logged_posterior)(*arrays), enumerated(*arrays), strict=True
+        jax.jit(jax_evidence._logged_posterior)(*arrays), enumerated(*arrays), strict=True
     ):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdphmm.samplers.jax_runner import Meeting, Request, share
+from hdphmm.samplers.meeting import Meeting, Request, share
 
 
 def doubled(works):
