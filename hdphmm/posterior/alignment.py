@@ -39,13 +39,17 @@ def match_labels(runs: Labels, reference: Labels, pinned: int) -> Ints:
     The first `pinned` states keep their labels. States with no partner follow the reference's, largest first.
     """
     shared = overlap(runs, reference)
-    sizes = shared.sum(axis=1)
-    shared[range(pinned), range(pinned)] += runs[0, -1]
+    if pinned:
+        shared[range(pinned), range(pinned)] += runs[0, -1]
     own, partners = linear_sum_assignment(shared, maximize=True)
+    if len(own) == len(shared) and shared[own, partners].all():
+        return partners
     labels = np.full(len(shared), -1)
     labels[own] = np.where(shared[own, partners] > 0, partners, -1)
-    if (left := np.flatnonzero(labels < 0)).size:
-        labels[left[np.argsort(-sizes[left], kind="stable")]] = shared.shape[1] + np.arange(len(left))
+    (left,) = (labels < 0).nonzero()
+    labels[left[np.argsort(-shared[left].sum(axis=1), kind="stable")]] = shared.shape[1] + np.arange(
+        len(left)
+    )
     return labels
 
 

@@ -41,8 +41,9 @@ class FiniteModel(NamedTuple):
 def finite_model(draw: Draw, labels: Ints, unseen: int, alpha: float, kappa: float) -> FiniteModel:
     """Lump a draw's remainder into one state, labelled `unseen`, with the prior mean of a new state's row."""
     beta = draw.transitions[-1]
-    new_row = (alpha * beta + kappa * (np.arange(len(beta)) == len(beta) - 1)) / (alpha + kappa)
-    transitions = np.maximum(np.insert(draw.transitions, -1, new_row, axis=0), _LEAST_TRANSITION)
+    new_row = alpha * beta / (alpha + kappa)
+    new_row[-1] += kappa / (alpha + kappa)
+    transitions = np.maximum(np.concatenate([draw.transitions[:-1], [new_row, beta]]), _LEAST_TRANSITION)
     parameters = pad_states(np.concatenate([draw.parameters, draw.parameters[-1:]]))
     return FiniteModel(pad_transitions(transitions), parameters, np.append(labels, unseen))
 

@@ -153,13 +153,16 @@ def _draw_ranges(panel: Axes, edges: Floats, values: Floats, states: Labels, bin
     np.fmin.at(low, cells, values)
     np.fmax.at(high, cells, values)
     # A state's rare steps go on top of its bin's usual state, so that they stay visible.
-    held = np.argsort(-np.bincount(cells, minlength=len(low)), kind="stable")
-    held = held[~np.isnan(low[held])]
+    sizes, held = np.bincount(cells, minlength=len(low)).reshape(-1, count), np.flatnonzero(~np.isnan(low))
+    layers = np.argsort(np.argsort(-sizes, kind="stable")).ravel()[held] * count + held % count
+    held, (layers, lengths) = held[np.argsort(layers, kind="stable")], np.unique(layers, return_counts=True)
     palette, x = to_rgba_array([state_colour(state) for state in range(count)]), (edges[1:] + edges[:-1]) / 2
-    # `vlines` would make a masked array of each line, which takes longer than drawing it.
-    ends = np.column_stack([x[held // count], low[held], x[held // count], high[held]]).reshape(-1, 2, 2)
+    # A layer is one broken line, since making a line takes longer than drawing it.
+    points = np.full((len(held), 3, 2), np.nan)
+    points[:, :2, 0], points[:, 0, 1], points[:, 1, 1] = x[held // count, None], low[held], high[held]
+    lines = np.split(points.reshape(-1, 2), 3 * lengths.cumsum()[:-1])
     panel.add_collection(
-        LineCollection(list(ends), colors=palette[held % count], lw=0.7, capstyle="round", rasterized=True)
+        LineCollection(lines, colors=palette[layers % count], lw=0.7, capstyle="round", rasterized=True)
     )
     panel.autoscale_view()
 

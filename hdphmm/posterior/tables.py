@@ -44,8 +44,9 @@ def state_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
     """A row per regime: the median and a central interval of its occupancy, dwell time and parameters."""
     problem, chosen = labelled.run.problem, evenly_spaced(len(labelled.draws), _MOST_DRAWS)
     draws, labels = [labelled.draws[i] for i in chosen], np.concatenate([labelled.labels[i] for i in chosen])
-    steps = np.concatenate([np.bincount(draw.runs[1], np.diff(draw.runs[0], prepend=0)) for draw in draws])
-    leaving = np.concatenate([1.0 - np.diag(draw.transitions)[:-1] for draw in draws])
+    whole = np.array([[len(problem.data)], [0]], np.int32)
+    steps = np.concatenate([overlap(draw.runs, whole) for draw in draws])[:, 0]
+    leaving = 1.0 - np.concatenate([draw.transitions.diagonal()[:-1] for draw in draws])
     quantities = {"occupancy": steps / len(problem.data), "dwell": 1.0 / np.maximum(leaving, 1e-16)}
     quantities |= problem.family.describe(np.concatenate([draw.parameters for draw in draws]))
     values = np.column_stack(list(quantities.values()))
