@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from hdphmm.models.hyperpriors import Gamma as Gamma
     from hdphmm.models.hyperpriors import LogNormal as LogNormal
     from hdphmm.numpyro.emission import NumPyroEmission as NumPyroEmission
+    from hdphmm.posterior.loading import load as load
     from hdphmm.posterior.result import Posterior as Posterior
-    from hdphmm.posterior.result import load as load
 
 _HOMES = {
     "AutoRegressive": "models.emissions",
@@ -48,7 +48,7 @@ _HOMES = {
     "Poisson": "models.emissions",
     "Posterior": "posterior.result",
     "StudentT": "models.emissions",
-    "load": "posterior.result",
+    "load": "posterior.loading",
     "diarize": "diarization",
 }
 _SUBPACKAGES = ("data", "diarization", "numpyro", "urns")

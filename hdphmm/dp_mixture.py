@@ -18,7 +18,6 @@ from hdphmm.models.emissions.independent import default_emission
 from hdphmm.models.hyperpriors import Gamma, Hyperprior, as_log_density
 from hdphmm.models.transitions import TransitionPrior
 from hdphmm.options import require_count, require_emission, seed_sequence
-from hdphmm.posterior.convergence import screen
 from hdphmm.posterior.decoding import Passes
 from hdphmm.posterior.diagnosis import Diagnosis
 from hdphmm.posterior.display import count
@@ -111,7 +110,6 @@ class DPMixture:
             MixtureProblem(rows, family, sampler), chains, warmup, draws, thin, seed_sequence(seed).entropy
         )
         run, plan = carry_out(plan, None, None, workers, progress)
-        screen(run)
         return MixturePosterior(Posterior(run, plan, workers))
 
 

@@ -26,7 +26,6 @@ from hdphmm.options import (
     require_emission,
     seed_sequence,
 )
-from hdphmm.posterior.convergence import screen
 from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.result import Posterior
 from hdphmm.posterior.resuming import carry_out
@@ -191,7 +190,6 @@ class HDPHMM:
         problem = replace(Problem(sequences, family, kernel, *constraint), device=device)
         plan = Plan(problem, chains, warmup, draws, thin, seed_sequence(seed).entropy, start, automatic)
         run, plan = carry_out(plan, None, checkpoint, workers, progress, seed is None, client)
-        screen(run)
         return Posterior(run, plan, workers)
 
     def simulate(self, n: int, seed: Seed = None) -> Simulation:

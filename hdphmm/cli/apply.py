@@ -46,22 +46,21 @@ def run(arguments: argparse.Namespace) -> None:
         )
     with Folder(arguments.out, names, arguments.overwrite, [source, *arguments.files]) as folder:
         from hdphmm.cli import tables
+        from hdphmm.cli.steps import Steps
         from hdphmm.data import write_csv
         from hdphmm.posterior.filtering import filter_probabilities
-        from hdphmm.posterior.tables import segments_of
+        from hdphmm.posterior.tables import segment_table
 
         post = hdphmm.load(source)
         training, continues = post.training, arguments.continues
         data = read_like(training.data.columns, source, arguments.files, arguments)
         if arguments.filter:
             passes = training.passes(data, continues, post.labelled.decoder)
-            steps = tables.Steps.of(
-                data, [(slice(None), filter_probabilities(passes))], arguments.probabilities
-            )
+            steps = Steps.of(data, [(slice(None), filter_probabilities(passes))], arguments.probabilities)
         else:
             passes = training.smoothing(data, continues, {})[1]
-            steps = tables.Steps.of(data, passes.smoothed(), arguments.probabilities)
-        segments, score = segments_of(data, steps.states), post.score(data, continues=continues)
+            steps = Steps.of(data, passes.smoothed(), arguments.probabilities)
+        segments, score = segment_table(data, steps.states), post.score(data, continues=continues)
         folder.remove(*names)
         folder.write(STATES, partial(write_csv, steps.state_table()))
         folder.write(SEGMENTS, partial(write_csv, segments))

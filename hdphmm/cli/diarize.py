@@ -1,20 +1,20 @@
 """`hdphmm diarize`: from audio or speaker embeddings to an RTTM file and a timeline."""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hdphmm.cli import flags
 from hdphmm.cli.console import say
 from hdphmm.errors import DataError
 
 
-def add_parser(subparsers: Any) -> None:
-    """Register the subcommand."""
-    parser = subparsers.add_parser(
-        "diarize",
-        help="find who spoke when in a recording",
-        description="Find who spoke when, offline and with no pretrained weights.",
-    )
+def add_parser(commands: Any) -> None:
+    """Register the command."""
+    summary, details = "find who spoke when in a recording", "It runs offline, with no pretrained weights."
+    parser = flags.add_command(commands, "diarize", summary, details, "meeting.wav --out meeting.rttm")
     add = parser.add_argument
     add(
         "file",
@@ -37,7 +37,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="FILE",
         help="the regions to label: an RTTM, or a table of start and end",
     )
-    add("--columns", nargs="+", metavar="NAME", help="the embedding's columns (default: the numbered ones)")
+    add("--columns", action=flags.Names, help="the embedding's columns (default: the numbered ones)")
     add("--reference", type=Path, metavar="FILE.rttm", help="the true turns, to print the error rate")
     add(
         "--collar",
@@ -53,7 +53,7 @@ def add_parser(subparsers: Any) -> None:
     )
     add("--name", help="the recording's name in RTTM files (default: the file's)")
     add("--seed", type=int, default=0, metavar="N", help="the random seed (0)")
-    add("--quiet", action="store_true", help="show no progress bar")
+    flags.add_quiet(parser)
     parser.set_defaults(run=run)
 
 
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> None:
         speakers=arguments.speakers,
         max_speakers=arguments.max_speakers,
         min_turn=arguments.min_turn,
-        columns=arguments.columns and ",".join(arguments.columns).split(","),
+        columns=arguments.columns,
         name=arguments.name,
         seed=arguments.seed,
         progress=not arguments.quiet,
@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> None:
     say(str(result))
     say(f"Wrote {out}")
     if plot is not None:
-        _save(result.plot(reference), plot)
+        _save(partial(result.plot, reference), plot)
         say(f"Wrote {plot}")
     if reference is not None:
         say(str(result.score(reference, arguments.collar, arguments.score_overlap)))
@@ -103,12 +103,10 @@ def _prepare(out: Path, plot: Path | None, inputs: list[Path | None]) -> None:
             raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def _save(figure: Any, path: Path) -> None:
-    import matplotlib.pyplot as plt
+def _save(draw: Callable[[], Any], path: Path) -> None:
+    from hdphmm.cli.pictures import render
 
     try:
-        figure.savefig(path, dpi=110)
+        path.write_bytes(render(draw, path.suffix[1:].lower()))
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        plt.close(figure)

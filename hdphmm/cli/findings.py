@@ -5,8 +5,8 @@ from functools import cached_property
 
 import pandas as pd
 
-from hdphmm.cli import tables
 from hdphmm.cli.folder import Record
+from hdphmm.cli.steps import Steps
 from hdphmm.posterior.checks import Check
 from hdphmm.posterior.diagnosis import Diagnosis
 from hdphmm.posterior.result import Posterior
@@ -21,9 +21,9 @@ class Findings:
     with_probabilities: bool = False
 
     @cached_property
-    def steps(self) -> tables.Steps:
+    def steps(self) -> Steps:
         blocks = self.post.labelled.passes.smoothed()
-        return tables.Steps.of(self.post.run.problem.data, blocks, self.with_probabilities)
+        return Steps.of(self.post.run.problem.data, blocks, self.with_probabilities)
 
     @cached_property
     def segments(self) -> pd.DataFrame:
@@ -43,6 +43,6 @@ class Findings:
 
     @cached_property
     def picture(self) -> bytes:
-        from hdphmm.cli.pictures import as_png
+        from hdphmm.cli.pictures import render
 
-        return as_png(self.post.plot)
+        return render(self.post.plot)

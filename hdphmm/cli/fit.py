@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from hdphmm.cli import flags
 from hdphmm.cli.console import say
 from hdphmm.cli.folder import FIT_FILES, Folder, Record
-from hdphmm.cli.modelling import SAMPLING, add_modelling, build_model
+from hdphmm.cli.model_flags import SAMPLING, add_modelling
+from hdphmm.cli.modelling import build_model
 from hdphmm.errors import DataError
 
 if TYPE_CHECKING:
@@ -34,10 +35,11 @@ def add_parser(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Read, fit and write."""
     with Folder(arguments.out, FIT_FILES, arguments.overwrite, arguments.files) as folder:
-        from hdphmm.cli.results import sample_into
+        from hdphmm.cli.results import require_results, sample_into
 
         choices = flags.reading_choices(arguments)
         (data, notes), labels = _read(arguments, choices)
+        require_results(data, arguments.report, arguments.workers)
         model, model_notes = build_model(arguments, data)
         options = flags.given(arguments, *SAMPLING) | labels
         options.setdefault("seed", secrets.randbelow(1_000_000))

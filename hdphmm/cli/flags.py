@@ -60,8 +60,12 @@ def add_output(parser: Any, default: str | None) -> Any:
     text = f"the folder for the results (default: {default or 'that of the fit'})"
     group.add_argument("--out", "-o", type=Path, default=default, metavar="DIR", help=text)
     group.add_argument("--overwrite", action="store_true", help="replace earlier results in that folder")
-    group.add_argument("--quiet", "-q", action="store_true", help="show no progress")
     return group
+
+
+def add_quiet(group: Any) -> None:
+    """For the commands that sample."""
+    group.add_argument("--quiet", "-q", action="store_true", help="show no progress")
 
 
 def add_probabilities(group: Any) -> None:
@@ -73,6 +77,7 @@ def add_probabilities(group: Any) -> None:
 def add_fit_output(parser: Any, default: str | None) -> None:
     """The output flags of the commands that sample."""
     group = add_output(parser, default)
+    add_quiet(group)
     add_probabilities(group)
     text = "skip the picture and the report, with its predictive checks"
     group.add_argument("--no-report", dest="report", action="store_false", help=text)

@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
     source = saved_fit(arguments.fit)
     inputs = [source, *(arguments.after or ()), *(arguments.future or ())]
     with Folder(arguments.out, (_TABLE, _PICTURE), arguments.overwrite, inputs) as folder:
-        from hdphmm.cli.pictures import as_png
+        from hdphmm.cli.pictures import render
         from hdphmm.cli.tables import as_text
         from hdphmm.data import write_csv
         from hdphmm.options import require_count
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         table = table.rename_axis([name or "step" for name in table.index.names])
         folder.remove(_TABLE, _PICTURE)
         folder.write(_TABLE, partial(write_csv, table))
-        folder.write(_PICTURE, lambda path: path.write_bytes(as_png(forecast.plot)))
+        folder.write(_PICTURE, lambda path: path.write_bytes(render(forecast.plot)))
         say(f"Forecast from {len(forecast.values):,} draws, with {100 * arguments.level:g}% intervals:")
         say(f"{as_text(table.reset_index(allow_duplicates=True), 20)}\n\n{folder.contents()}")
 
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _choices(post: "Posterior", source: Path, arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `Posterior.forecast` that say where it starts and what it is given."""
     from hdphmm.data.sequences import listing
-    from hdphmm.posterior.forecasting import covariate_columns
+    from hdphmm.posterior.covariates import covariate_columns
 
     data, choices = post.training.data, dict[str, Any]()
     covariates = tuple(

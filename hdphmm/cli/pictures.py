@@ -1,4 +1,4 @@
-"""Figures as PNG files, drawn with no window."""
+"""Figures as the bytes of image files, drawn with no window."""
 
 import io
 from collections.abc import Callable
@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 DOTS_PER_INCH = 150
 
 
-def as_png(draw: Callable[[], Figure]) -> bytes:
+def render(draw: Callable[[], Figure], kind: str = "png") -> bytes:
     """The figure that `draw` makes. Matplotlib's default style is used, since a user's may send text to TeX."""
     mpl.use("agg")
     image = io.BytesIO()
     with plt.style.context("default"):
         figure = draw()
         try:
-            figure.savefig(image, format="png", dpi=DOTS_PER_INCH)
+            figure.savefig(image, format=kind, dpi=DOTS_PER_INCH)
         finally:
             plt.close(figure)
     return image.getvalue()

@@ -9,7 +9,7 @@ from hdphmm.cli import folder
 from hdphmm.cli.console import as_flags, cause
 from hdphmm.cli.findings import Findings
 from hdphmm.cli.markup import Markup, bullets, figure, table, tag
-from hdphmm.cli.pictures import as_png
+from hdphmm.cli.pictures import render
 from hdphmm.cli.tables import number, readable_summary
 from hdphmm.errors import FitWarning
 from hdphmm.posterior.convergence import LEAST_ESS, MOST_RHAT
@@ -99,7 +99,7 @@ def _states(findings: Findings) -> Section:
             "of a single draw, and so can exceed the number of regimes above."
         ),
         figure(
-            as_png(post.plot_n_states),
+            render(post.plot_n_states),
             "The distribution of the number of states, and its trace in each chain",
         ),
     ]
@@ -109,7 +109,7 @@ def _states(findings: Findings) -> Section:
             _guide(
                 "Find the current state's row, and read across for the chance of each state at the next step."
             ),
-            figure(as_png(post.plot_transitions), "The matrix of transition probabilities"),
+            figure(render(post.plot_transitions), "The matrix of transition probabilities"),
         ]
     return content, None
 
@@ -151,7 +151,7 @@ def _checks(findings: Findings) -> Section:
         ),
         tag("p", tag("b", check.headline)),
         bullets([as_flags(line) for line in check.advice]),
-        figure(as_png(check.plot), "Statistics of the simulated series against those of the data"),
+        figure(render(check.plot), "Statistics of the simulated series against those of the data"),
         tag("details", tag("summary", f"List the {count(len(shown), 'statistic')}"), table(shown, 200)),
     ]
     if check.ok:

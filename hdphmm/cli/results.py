@@ -11,10 +11,30 @@ from hdphmm.cli import tables
 from hdphmm.cli.console import INTERRUPTED, as_flags, cause, say, tell
 from hdphmm.cli.findings import Findings
 from hdphmm.cli.folder import Folder, Record
-from hdphmm.data import write_csv
+from hdphmm.data import Sequences, write_csv
 from hdphmm.errors import DataError
 from hdphmm.posterior import display
-from hdphmm.posterior.result import Posterior, load
+from hdphmm.posterior.checks import check_bytes
+from hdphmm.posterior.labelled import MOST_KEPT
+from hdphmm.posterior.loading import load
+from hdphmm.posterior.result import Posterior
+from hdphmm.samplers.memory import require_memory
+
+_LIBRARIES, _PLOTTING = 120e6, 130e6  # What importing and using them adds to a process, as measured.
+_LABELS = 20  # Their number is not known in advance.
+
+
+def results_bytes(data: Sequences, report: bool, workers: int | None) -> float:
+    """Roughly the most that `deliver` holds at once, with the encoded data. probabilities.csv is checked later."""
+    held = 8 * (data.values.size + 6 * len(data) + min(_LABELS * len(data), MOST_KEPT))
+    return _LIBRARIES + held + report * (_PLOTTING + check_bytes(data, workers))
+
+
+def require_results(data: Sequences, report: bool, workers: int | None) -> None:
+    """Refuse, before the fit, results that could not be written after it."""
+    job = f"Writing the results{' and the report' * report} of {len(data):,} steps"
+    advice = f"{'Pass --no-report, or fit' if report else 'Fit'} a part of the data."
+    require_memory(results_bytes(data, report, workers), job, advice)
 
 
 def sample_into(

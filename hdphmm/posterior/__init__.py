@@ -3,12 +3,12 @@
 carrying out a fit   plan, resuming
 common labels        alignment, labelled
 new data             new_data, decoding, filtering, online
-simulating           budget, walks, replicates, impute, forecasting (which makes a `forecast`)
+simulating           budget, walks, replicates, impute, covariates, forecasting (which makes a `forecast`)
 convergence          convergence (the evidence), diagnosis (the verdict)
 predictive checks    checks, check_statistics
 tables and text      tables, display
 figures              plots_series, plots_states, predictive_plots, plots_style
 ArviZ                export, arviz_compat
 threads              threads
-saved fits           storage (the disk), file_format (the dataset), packing (the objects in it)
+saved fits           loading, storage (the disk), file_format (the dataset), packing (the objects in it)
 """

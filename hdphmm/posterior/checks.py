@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 
 from hdphmm.arrays import Floats, Labels, Seed
+from hdphmm.data import Sequences
 from hdphmm.data.sequences import listing
 from hdphmm.errors import ModelError
 from hdphmm.options import require_count
 from hdphmm.posterior.check_statistics import Statistic, Statistics
-from hdphmm.posterior.forecasting import covariate_columns
+from hdphmm.posterior.covariates import covariate_columns
 from hdphmm.posterior.new_data import Training
 from hdphmm.posterior.replicates import Replicate, as_data, new_walker, replicates, spread_over
 from hdphmm.posterior.tables import interval
 from hdphmm.posterior.threads import in_order, thread_count
+from hdphmm.samplers.memory import require_memory
 from hdphmm.samplers.paths import expand_runs
 
 if TYPE_CHECKING:
@@ -145,6 +147,9 @@ def check(training: Training, statistics: Any, draws: int | None, seed: Seed) ->
     """See `Posterior.check`."""
     require_count(LEAST_DRAWS, _MOST_DRAWS, draws=draws)
     labelled, like, own = training.labelled, training.data, _named(statistics)
+    require_memory(
+        check_bytes(like, labelled.workers), f"Checking {len(like):,} steps", "Check a fit of a part."
+    )
     count = draws or int(np.clip(_CELLS // like.values.size, LEAST_DRAWS, _USUAL_DRAWS))
     built_in, missing = Statistics(like, ~covariate_columns(labelled)), np.isnan(like.values)
     walker = new_walker(labelled, seed)
@@ -173,9 +178,18 @@ def check(training: Training, statistics: Any, draws: int | None, seed: Seed) ->
         fixed = dict(built_in.of_values(like.values))
     fixed |= yours(like.values)
     trials = map(prepare, replicates(walker, like, spread_over(len(labelled.draws), count)))
-    threads = thread_count(labelled.workers, len(like) // 10, _CELLS_AT_ONCE // like.values.size)
-    rows = list(in_order(partial(_measure, built_in, like.values), trials, threads))
+    rows = list(in_order(partial(_measure, built_in, like.values), trials, _threads(like, labelled.workers)))
     return _defined([fixed | real for real, _ in rows], [row for _, row in rows], walker.family.weight)
+
+
+def _threads(like: Sequences, workers: int | None) -> int:
+    """Short series gain none, as measuring them is mostly Python."""
+    return thread_count(workers, len(like) // 10, _CELLS_AT_ONCE // like.values.size)
+
+
+def check_bytes(like: Sequences, workers: int | None) -> int:
+    """Roughly the most that `check` holds at once: a few series as it simulates, and a few for each thread."""
+    return (1 + _threads(like, workers)) * (20 * like.values.size + 30 * len(like))
 
 
 class _Trial(NamedTuple):

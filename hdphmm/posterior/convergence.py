@@ -154,4 +154,4 @@ def screen(run: Run) -> None:
         reasons.insert(0, "they found different segmentations")
     if reasons:
         message = f"The chains have not converged: {', and '.join(reasons)}. diagnose() says what to do next."
-        warnings.warn(message, FitWarning, stacklevel=3)
+        warnings.warn(message, FitWarning, stacklevel=4)

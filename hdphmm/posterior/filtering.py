@@ -7,7 +7,7 @@ import numpy as np
 from hdphmm.arrays import Flags, Floats
 from hdphmm.compiled import kernel, part
 from hdphmm.posterior.budget import chosen_draws
-from hdphmm.posterior.decoding import Decoder, Passes, add_by_label, finite_model
+from hdphmm.posterior.decoding import Passes, add_by_label
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.samplers.memory import require_table
 
@@ -81,15 +81,9 @@ def pointwise_log_likelihood(labelled: LabelledDraws, draws: int | None = None) 
 
     The path is summed out, and a missing step has 0. The draws are those of `chosen_draws`.
     """
-    problem, alpha, kappa = labelled.run.problem.weighted(1.0), *map(labelled.traced, ("alpha", "kappa"))
+    problem = labelled.run.problem.weighted(1.0)
     chosen = chosen_draws(labelled.run, draws, len(problem.data))
-    picked = [labelled.draws[i] for i in chosen.flat]
-    models = tuple(
-        finite_model(draw, np.zeros(len(draw.parameters), np.int64), 0, alpha[i], kappa[i])
-        for i, draw in zip(chosen.flat, picked, strict=True)
-    )
-    prior = np.mean([draw.prior for draw in picked], axis=0)
-    decoder = Decoder(problem.family, models, prior, 1, labelled.workers)
+    decoder = labelled.decoder_of(chosen.ravel()).unweighted()
     result = np.empty((chosen.size, len(problem.data)))
     for passed in Passes(decoder, problem.rows, problem.first).filtered():
         result[passed.model, passed.block] = passed.log_densities

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from hdphmm.arrays import Flags, Floats, Ints, Labels, Seed
-from hdphmm.data import Sequences, conform
+from hdphmm.data import Sequences
 from hdphmm.data.containers import Container
 from hdphmm.data.future import continue_index
-from hdphmm.data.sequences import listing
-from hdphmm.errors import DataError, ModelError
+from hdphmm.errors import DataError
 from hdphmm.models.emissions.family import Family
 from hdphmm.options import require_count
 from hdphmm.posterior.budget import affordable_draws
+from hdphmm.posterior.covariates import covariate_columns, with_covariates
 from hdphmm.posterior.decoding import Beliefs, Decoder, add_by_label
 from hdphmm.posterior.forecast import Forecast
 from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
@@ -46,40 +46,15 @@ def forecast(
     """Simulate `steps` more steps of one sequence, or of each. See `Posterior.forecast`."""
     require_count(1, _MOST_STEPS, steps=0 if steps is None else steps)
     labelled, walker = training.labelled, new_walker(training.labelled, seed)
-    family, width = walker.family, len(training.data.columns)
     origin, future = (
         _from_training(training, steps, sequence)
         if after is None
         else _from_new(training, steps, sequence, after)
     )
-    count = affordable_draws(draws, 2_000, len(future) * (width + 1), least=20)
+    count = affordable_draws(draws, 2_000, len(future) * (len(future.columns) + 1), least=20)
     modelled = ~covariate_columns(labelled)
-    future = _with_covariates(future, ~modelled, covariates)
-    context, ahead = join(origin.past, origin.owners, future, context_steps(family))
-    lagged, own = join(origin.past, origin.owners, future, family.lags)
-    if (short := np.diff(lagged.offsets) < family.lags + steps).any():
-        name = future.names[int(short.argmax())]
-        raise DataError(
-            f"Sequence {name!r} has fewer than the {family.lags} steps that its forecast depends on."
-        )
-    gaps = np.unique(np.searchsorted(lagged.offsets, _incomplete(lagged, own, modelled), side="right") - 1)
-    values, paths = np.empty((count, len(future), width)), np.empty((count, len(future)), np.int32)
-    starts = _last_states(labelled, origin, count) if after is None else _drawn_states(walker, origin, count)
-    for place, (number, before) in enumerate(starts):
-        path, parameters = walker.walk(number, future.offsets, before)
-        given, whole = lagged.values.copy(), np.zeros(len(lagged), np.int32)
-        for i in gaps:
-            recent = context.values[context.offsets[i] : ahead[i * steps]]
-            states = np.full(len(recent), before[i])
-            if after is None:
-                stop = origin.past.offsets[origin.owners[i] + 1]
-                states = _states_at(labelled, number, np.arange(stop - len(recent), stop))
-            filled = _fill_gaps(family, recent, states, parameters, modelled, walker.rng)
-            given[lagged.offsets[i] : own[i * steps]] = filled[-family.lags :]
-        whole[own] = path
-        simulated = family.simulate_many(whole, parameters, walker.rng, given, lagged.offsets)
-        values[place] = simulated.take(own, axis=0)
-        paths[place] = walker.labels(number, len(parameters)).take(path)
+    future = with_covariates(future, ~modelled, covariates)
+    values, paths = _simulate(walker, origin, future, modelled, count, fitted=after is None)
     columns = tuple(column for column, kept in zip(future.columns, modelled, strict=True) if kept)
     probabilities = _state_probabilities(labelled.decoder, origin.beliefs, steps)
     return Forecast(
@@ -94,11 +69,37 @@ def forecast(
     )
 
 
-def covariate_columns(labelled: LabelledDraws) -> Flags:
-    """Which columns the family takes as given: those that come through a simulation untouched."""
-    family, marker = labelled.run.problem.family, np.pi / 10
-    given, parameters = np.full((family.lags + 1, len(family.columns)), marker), labelled.draws[0].parameters
-    return family.simulate(np.zeros(1, np.int32), parameters, np.random.default_rng(0), given)[0] == marker
+def _simulate(
+    walker: Walker, origin: Origin, future: Sequences, modelled: Flags, count: int, fitted: bool
+) -> tuple[Floats, Labels]:
+    """Values (count, steps, columns) and their labels. `fitted` says that the origin is the training data's end."""
+    labelled, family, steps = walker.labelled, walker.family, int(future.offsets[1])
+    context, ahead = join(origin.past, origin.owners, future, context_steps(family))
+    lagged, own = join(origin.past, origin.owners, future, family.lags)
+    if (short := np.diff(lagged.offsets) < family.lags + steps).any():
+        name = future.names[int(short.argmax())]
+        raise DataError(
+            f"Sequence {name!r} has fewer than the {family.lags} steps that its forecast depends on."
+        )
+    gaps = np.unique(np.searchsorted(lagged.offsets, _incomplete(lagged, own, modelled), side="right") - 1)
+    values, paths = np.empty((count, *future.values.shape)), np.empty((count, len(future)), np.int32)
+    given, whole = lagged.values.copy(), np.zeros(len(lagged), np.int32)
+    starts = _last_states(labelled, origin, count) if fitted else _drawn_states(walker, origin, count)
+    for place, (number, before) in enumerate(starts):
+        path, parameters = walker.walk(number, future.offsets, before)
+        for i in gaps:
+            recent = context.values[context.offsets[i] : ahead[i * steps]]
+            states = np.full(len(recent), before[i])
+            if fitted:
+                stop = origin.past.offsets[origin.owners[i] + 1]
+                states = _states_at(labelled, number, np.arange(stop - len(recent), stop))
+            filled = _fill_gaps(family, recent, states, parameters, modelled, walker.rng)
+            given[lagged.offsets[i] : own[i * steps]] = filled[-family.lags :]
+        whole.reshape(-1, family.lags + steps)[:, family.lags :] = path.reshape(-1, steps)
+        simulated = family.simulate_many(whole, parameters, walker.rng, given, lagged.offsets)
+        simulated.take(own, axis=0, out=values[place], mode="clip")
+        paths[place] = walker.labels(number, len(parameters)).take(path)
+    return values, paths
 
 
 def _from_training(training: Training, steps: int, sequence: Hashable) -> tuple[Origin, Sequences]:
@@ -127,35 +128,6 @@ def _from_new(training: Training, steps: int, sequence: Hashable, after: Any) ->
             future, containers=tuple(Container(library, continue_index(own, steps)) for own in indexes)
         )
     return Origin(past, np.arange(len(owners)), beliefs), future
-
-
-def _with_covariates(future: Sequences, given: Flags, covariates: Any) -> Sequences:
-    """The missing future steps with their covariates filled in."""
-    columns = tuple(column for column, own in zip(future.columns, given, strict=True) if own)
-    if not columns:
-        if covariates is not None:
-            raise ModelError("covariates= was given, but the model has none.")
-        return future
-    names, steps = listing([column.name for column in columns]), int(future.offsets[1])
-    if covariates is None:
-        raise DataError(f"The forecast depends on the future values of {names}. Pass them as covariates=.")
-    if isinstance(covariates, dict) and set(covariates) == {column.name for column in columns}:
-        covariates = pd.DataFrame({name: np.atleast_1d(own) for name, own in covariates.items()})
-    long = future.sequence_name is not None and future.sequence_name in getattr(covariates, "columns", ())
-    table = conform(covariates, columns, sequence=future.sequence_name if long else None)
-    named = table.grouping == "dict" or long
-    if not np.array_equal(table.offsets, future.offsets) or (named and set(table.names) != set(future.names)):
-        raise DataError(
-            f"covariates= needs {steps} rows of {names} for each of the sequences {listing(future.names)}, but has "
-            f"{listing(np.diff(table.offsets).tolist())} for {listing(table.names)}."
-        )
-    if (missing := np.argwhere(np.isnan(table.values))).size:
-        raise DataError(f"covariates= has no value at {table.locate(*missing[0])}. Fill it in.")
-    place = {name: i for i, name in enumerate(table.names if named else future.names)}
-    order = [place[name] for name in future.names]
-    values = future.values.copy()
-    values[:, given] = table.values.reshape(-1, steps, len(columns))[order].reshape(len(future), -1)
-    return replace(future, values=values)
 
 
 def _states_at(labelled: LabelledDraws, number: int, steps: Ints) -> Labels:

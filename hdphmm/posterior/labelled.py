@@ -4,14 +4,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdphmm.arrays import Floats, Ints, Labels
 from hdphmm.data.remote import is_remote
 from hdphmm.posterior.alignment import match_labels, most_typical, order_of_appearance
 from hdphmm.posterior.decoding import Decoder, Passes, finite_model
+from hdphmm.samplers.memory import require_memory
+from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import Draw, Problem, Run
 
-_MOST_KEPT = 2**24  # Smoothed probabilities of up to 128 MB are kept, as several results start from them.
+MOST_KEPT = 2**24
+"""Up to this many smoothed probabilities (128 MB) are kept, as several results start from them."""
 
 Blocks = tuple[tuple[slice, Floats], ...]
 
@@ -67,6 +71,27 @@ class LabelledDraws:
         """The labels that occur in `states`."""
         return np.flatnonzero(np.bincount(self.states))
 
+    def paths(self) -> NDArray[np.int16]:
+        """See `Posterior.paths`."""
+        draws, steps = len(self.draws), len(self.run.problem.data)
+        advice = "Use states, probabilities or segments(), or fit with fewer draws and a larger thin."
+        require_memory(2 * draws * steps, f"An array of {draws:,} paths of {steps:,} steps", advice)
+        result = np.empty((draws, steps), np.int16)
+        for path, draw, labels in zip(result, self.draws, self.labels, strict=True):
+            path[:] = expand_runs(np.stack([draw.runs[0], labels[draw.runs[1]]]))
+        return result.reshape(len(self.run.chains), -1, steps)
+
+    def decoder_of(self, chosen: Ints) -> Decoder:
+        """The decoder of some draws, with labels that are matched but not yet numbered."""
+        alpha, kappa, unseen = self.traced("alpha"), self.traced("kappa"), self._unseen
+        models = (finite_model(self.draws[i], self._matched[i], unseen, alpha[i], kappa[i]) for i in chosen)
+        prior = np.mean([self.draws[i].prior for i in chosen], axis=0)
+        return Decoder(self.run.problem.family, tuple(models), prior, unseen + 1, self.workers)
+
+    @cached_property
+    def _unseen(self) -> int:
+        return int(np.concatenate(self._matched).max()) + 1
+
     @cached_property
     def _matched(self) -> tuple[Ints, ...]:
         reference = most_typical([self.draws[i].runs for i in evenly_spaced(len(self.draws), 16)])
@@ -76,18 +101,13 @@ class LabelledDraws:
 
     @cached_property
     def _numbered(self) -> tuple[Ints, Labels, Decoder, Blocks]:
-        problem, alpha, kappa = self.run.problem, self.traced("alpha"), self.traced("kappa")
-        unseen = int(np.concatenate(self._matched).max()) + 1
+        problem = self.run.problem
         # Long series pin their parameters down, so fewer draws give the same average.
-        chosen = evenly_spaced(len(self.draws), int(np.clip(1_000_000 // len(problem.data), 16, 400)))
-        models = tuple(
-            finite_model(self.draws[i], self._matched[i], unseen, alpha[i], kappa[i]) for i in chosen
-        )
-        priors = np.array([self.draws[i].prior for i in chosen])
-        decoder = Decoder(problem.family, models, priors.mean(axis=0), unseen + 1, self.workers)
-        keep = len(problem.data) * decoder.labels <= _MOST_KEPT and not is_remote(problem.data)
+        most = int(np.clip(1_000_000 // len(problem.data), 16, 400))
+        decoder = self.decoder_of(evenly_spaced(len(self.draws), most))
+        keep = len(problem.data) * decoder.labels <= MOST_KEPT and not is_remote(problem.data)
         states, kept = problem.apply(partial(_decode, decoder, keep))
-        numbers = order_of_appearance(states, unseen + 1, len(problem.known_names))
+        numbers = order_of_appearance(states, decoder.labels, len(problem.known_names))
         for _, probabilities in kept:
             probabilities[:] = probabilities.take(np.argsort(numbers), axis=1)
         return numbers, numbers.astype(np.int32)[states], decoder.renumbered(numbers), kept

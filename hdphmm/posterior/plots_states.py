@@ -103,7 +103,7 @@ def _probability(value: float) -> str:
 def dwell_figure(labelled: LabelledDraws, level: float) -> Figure:
     """See `Posterior.plot_dwell`."""
     (states, names, title), table = _shown(labelled), state_table(labelled, level)
-    segments = segment_table(labelled)
+    segments = segment_table(labelled.run.problem.data, labelled.states)
     figure, (axes,) = new_figure(7, 1.5 + len(states) * (0.45 if len(states) <= 10 else 0.2))
     for row, state in enumerate(states.tolist()):
         lengths = np.sort(segments["steps"][segments["state"] == state])

@@ -15,7 +15,6 @@ from hdphmm.models.simulation import Simulation
 from hdphmm.options import require_client, require_count
 from hdphmm.posterior import display, storage, tables
 from hdphmm.posterior.checks import Check, check
-from hdphmm.posterior.convergence import screen
 from hdphmm.posterior.diagnosis import Diagnosis, diagnose
 from hdphmm.posterior.filtering import filter_probabilities, log_predictive_densities
 from hdphmm.posterior.forecast import Forecast
@@ -28,8 +27,6 @@ from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.replicates import simulations
 from hdphmm.posterior.resuming import carry_out
 from hdphmm.posterior.storage import FilePath
-from hdphmm.samplers.memory import require_memory
-from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import Run
 
 if TYPE_CHECKING:
@@ -90,14 +87,7 @@ class Posterior:
 
     def paths(self) -> NDArray[np.int16]:
         """The sampled paths, (chain, draw, step), with sequences laid end to end."""
-        labelled = self.labelled
-        draws, steps = len(labelled.draws), len(self.run.problem.data)
-        advice = "Use states, probabilities or segments(), or fit with fewer draws and a larger thin."
-        require_memory(2 * draws * steps, f"An array of {draws:,} paths of {steps:,} steps", advice)
-        result = np.empty((draws, steps), np.int16)
-        for path, draw, labels in zip(result, labelled.draws, labelled.labels, strict=True):
-            path[:] = expand_runs(np.stack([draw.runs[0], labels[draw.runs[1]]]))
-        return result.reshape(len(self.run.chains), -1, result.shape[1])
+        return self.labelled.paths()
 
     def predict(self, new: Any, *, continues: bool = False, **reading: Any) -> Any:
         """The most probable state of each step of new data, by `smooth`. For the training data, `states`."""
@@ -210,7 +200,7 @@ class Posterior:
 
     def segments(self) -> pd.DataFrame:
         """A row per run of `states`: its state, the index of its first and last step, and its length."""
-        return tables.segment_table(self.labelled)
+        return tables.segment_table(self.run.problem.data, self.labelled.states)
 
     def summary(self, level: float = 0.9) -> pd.DataFrame:
         """A row per state of `states`, with its occupancy, expected dwell time and parameters.
@@ -311,24 +301,4 @@ class Posterior:
         if draws is not None:
             plan = replace(plan, draws=self.run.draws + draws)
         run, plan = carry_out(plan, self.run, checkpoint, workers, progress, client=client)
-        screen(run)
         return Posterior(run, plan, workers)
-
-
-def load(path: FilePath, /, **functions: Any) -> Posterior:
-    """Read a posterior that `Posterior.save` wrote, or a checkpoint. Nothing in the file is run as code.
-
-    `functions` gives again what a file cannot hold: a hyperprior that is a function or a distribution object
-    (`alpha=`, `gamma=`, `kappa=`), or a NumPyro model (`model=`). Whatever does not need them works without.
-
-    Examples
-    --------
-    >>> import hdphmm, tempfile
-    >>> folder = tempfile.TemporaryDirectory()
-    >>> path = f"{folder.name}/fit.nc"
-    >>> hdphmm.HDPHMM().fit([0.1, 0.3, 9.2, 9.0], draws=5, seed=0, progress=False).save(path)
-    >>> load(path).resume(draws=10, progress=False).n_states.shape
-    (4, 15)
-    >>> folder.cleanup()
-    """
-    return Posterior(*storage.load(storage.as_path(path), functions))

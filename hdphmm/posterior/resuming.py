@@ -9,6 +9,7 @@ import numpy as np
 
 from hdphmm.errors import DataError, FitWarning, HDPHMMError
 from hdphmm.posterior import file_format, storage
+from hdphmm.posterior.convergence import screen
 from hdphmm.posterior.packing import Missing, Packer
 from hdphmm.posterior.plan import Plan
 from hdphmm.samplers.jax_runner import DeviceRunner
@@ -34,7 +35,8 @@ def carry_out(
 ) -> tuple[Run, Plan]:
     """The run with the planned draws, or with fewer after Ctrl-C. With no `run`, it starts afresh.
 
-    A checkpoint that is further on is taken up. With `any_seed`, its seed replaces the plan's.
+    A checkpoint that is further on is taken up. With `any_seed`, its seed replaces the plan's. Chains that have
+    not converged get a warning.
     """
     if run is None:
         run = Run(plan.problem, ())
@@ -57,6 +59,7 @@ def carry_out(
         run = runner.sample(replace(run, thin=plan.thin), plan.draws - run.draws, hook)
     if keeper is not None:
         keeper.write_or_warn(run)
+    screen(run)
     return run, plan.without_rows()
 
 

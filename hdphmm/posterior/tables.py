@@ -16,13 +16,8 @@ _MOST_DRAWS = 1_000
 _MOST_CELLS = 2**24
 
 
-def segment_table(labelled: LabelledDraws) -> pd.DataFrame:
+def segment_table(data: Sequences, states: Labels) -> pd.DataFrame:
     """A row per run of one state within one sequence."""
-    return segments_of(labelled.run.problem.data, labelled.states)
-
-
-def segments_of(data: Sequences, states: Labels) -> pd.DataFrame:
-    """The `segment_table` of any labels of any data."""
     stops = visit_stops(states, data.offsets)
     starts = np.append(0, stops[:-1])
     owners = np.searchsorted(data.offsets, starts, side="right") - 1

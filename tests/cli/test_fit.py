@@ -1,13 +1,19 @@
 import errno
 import re
+import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import hdphmm as package
+from hdphmm import HDPHMM
 from hdphmm.cli import build_parser, results
+from hdphmm.cli.findings import Findings
+from hdphmm.cli.folder import Record
 from hdphmm.cli.modelling import build_model
 from hdphmm.data import as_sequences
 from hdphmm.samplers import runner
@@ -184,3 +190,22 @@ def test_a_crash_spares_the_earlier_results_and_resume_finishes_the_new_fit(
     fit("river.csv").assert_refused("unfinished", "hdphmm resume out")
     assert hdphmm("resume", "out", "--no-report").status == 0
     assert contents().keys() == before.keys() and b"Seed: 1." in contents()["fit.json"]
+
+
+def test_results_too_large_for_memory_are_refused_before_the_fit(fit, river, monkeypatch, tmp_path):
+    monkeypatch.setenv("HDPHMM_MEMORY_GB", str(psutil.Process().memory_info().rss / 1e9 + 0.2))
+    fit("river.csv", report=True).assert_refused("the report of 120 steps", "--no-report")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_memory_of_the_results_is_estimated():
+    values = np.random.default_rng(0).normal(np.repeat([0.0, 9.0] * 50, 300)[:, None], size=(30_000, 3))
+    post = HDPHMM().fit(values, chains=1, warmup=1, draws=2, seed=0, workers=1, progress=False)
+    findings, data = Findings(post, Record()), post.run.problem.data
+    _ = replace(post).check(draws=40)  # Loading kernels takes memory too.
+    tracemalloc.start()
+    _ = findings.steps.state_table(), post.check(draws=40)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    estimate = results.results_bytes(data, True, 1) - results._LIBRARIES - results._PLOTTING
+    assert peak < estimate < 3 * peak

@@ -77,8 +77,8 @@ def test_the_drawn_ribbon_gives_each_state_its_share():
 
 def test_binning_a_long_series_keeps_its_extremes(post, monkeypatch):
     monkeypatch.setattr(plots_series, "_BINS", 7)
-    ends = np.array(post.plot().axes[0].collections[0].get_segments())[..., 1]
-    assert len(ends) < 14 and (ends.min(), ends.max()) == (SERIES.min(), SERIES.max())
+    ends = np.concatenate(post.plot().axes[0].collections[0].get_segments())[:, 1]
+    assert len(ends) < 2 * 14 and (ends.min(), ends.max()) == (SERIES.min(), SERIES.max())
 
 
 @pytest.mark.parametrize(

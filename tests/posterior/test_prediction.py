@@ -283,7 +283,7 @@ def test_threads_and_kept_probabilities_never_show(monkeypatch):
     expected = results(post)
     post.probabilities[:] = -1
     assert post.labelled.passes.kept and (post.probabilities >= 0).all()
-    monkeypatch.setattr("hdphmm.posterior.labelled._MOST_KEPT", 0)
+    monkeypatch.setattr("hdphmm.posterior.labelled.MOST_KEPT", 0)
     for workers in (2, 16):
         for found, own in zip(results(replace(post, workers=workers)), expected, strict=True):
             np.testing.assert_array_equal(found, own)

@@ -23,7 +23,7 @@ from hdphmm.models.emissions.linear_gaussian import LinearGaussian
 from hdphmm.simd import LANES, load, padded, splat, store
 
 _MOST_COMPONENTS = 256
-_CHUNK = 1_024  # Rows whose densities in every component stay in cache.
+_CACHED = 2**16  # Densities that stay in cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,9 +170,10 @@ class MixtureFamily(Extension[LinearGaussian]):
         # One component of many states fills a vector, so the sum over components needs no shuffling.
         base = base.reshape(width, self.components, -1).transpose(1, 0, 2).reshape(len(base), -1)
         log_weights, result = np.ascontiguousarray(own[..., 0].T), np.empty((len(rows), width))
-        for start in range(0, len(rows), _CHUNK):
-            densities = self.base.log_likelihood(columns_of(rows[start : start + _CHUNK], slice(-2)), base)
-            _sum_components(densities, log_weights, result[start : start + _CHUNK])
+        chunk = max(_CACHED // len(base), 256)
+        for start in range(0, len(rows), chunk):
+            densities = self.base.log_likelihood(columns_of(rows[start : start + chunk], slice(-2)), base)
+            _sum_components(densities, log_weights, result[start : start + chunk])
         result[rows[:, -1] < 0] = 0.0
         return columns_of(result, slice(states))
 
