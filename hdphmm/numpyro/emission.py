@@ -13,10 +13,11 @@ from scipy.stats import rankdata
 
 from hdphmm.arrays import Flags, Floats, Labels
 from hdphmm.data import Column, Sequences
+from hdphmm.data.sequences import listing
 from hdphmm.errors import DataError, ModelError
-from hdphmm.models.checks import require_numbers
 from hdphmm.models.emissions.family import Emission, Family, Statistics
 from hdphmm.numpyro.program import Program
+from hdphmm.numpyro.sites import Sites
 from hdphmm.options import require_count
 
 _STARTS = 15
@@ -74,8 +75,6 @@ class NumPyroEmission(_Compiled, Emission):
         return {}
 
     def bind(self, data: Sequences | None) -> "NumPyroFamily":
-        if data is not None:
-            require_numbers(data, "NumPyroEmission()")
         columns = tuple(map(Column, range(self.columns))) if data is None else data.columns
         values = np.ones((1, len(columns))) if data is None else data.values
         if len(columns) not in self._programs:
@@ -88,14 +87,26 @@ class NumPyroEmission(_Compiled, Emission):
         return family
 
 
+def _require_choices(data: Sequences, sites: Sites) -> None:
+    """Refuse a column of symbols that is observed as anything but a choice among just those."""
+    for name, cells in sites.cells.items():
+        for column in (data.columns[cell] for cell in cells.flat):
+            if column.symbols is not None and len(column.symbols) != sites.choices[name]:
+                raise DataError(
+                    f"Column {column.name!r} holds the symbols {listing(column.symbols)}, so the model's site "
+                    f"{name!r} needs a Categorical of {len(column.symbols)} classes, or for two a Bernoulli."
+                )
+
+
 def _guide(program: Program) -> Floats:
     """The prior's spread, its centre, and a few draws: the scale and the starting points of Laplace fits."""
     draws = program.draw_prior(256, np.random.default_rng(0))
     low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0, method="nearest")
-    if not (np.isfinite([low, high]).all() and (high > low).all()):
+    if not (usable := np.isfinite(low + high) & (high > low)).all():
         raise ModelError(
-            "The model's priors give draws that are constant or not finite. Check their arguments, and use "
-            "numpyro.deterministic for a fixed value."
+            f"The prior of the model's site {program.sites.owners[usable.argmin()]!r} gives draws that are constant, "
+            "not finite, or too near a bound to tell from it, as Gamma(0.001, 0.001) does. New states are drawn "
+            "from the prior, so keep it to plausible values. Use numpyro.deterministic for a fixed one."
         )
     spread = np.where(program.sites.periods > 0, _ANGLE_SPREAD, (high - low) / 2)
     return np.vstack([spread, centre, draws[: _STARTS - 1]])
@@ -157,7 +168,7 @@ class NumPyroFamily(_Compiled, Family):
         return family
 
     def encode(self, data: Sequences) -> Floats:
-        require_numbers(data, "NumPyroEmission()")
+        _require_choices(data, self.program.sites)
         seen, trials = ~np.isnan(data.values), self._starts(self.prior)
         rows = np.column_stack([np.where(seen, data.values, self.stand_ins[0]), seen])
         densities, gaps = self.program.log_likelihood(rows, trials), np.flatnonzero(~seen.all(axis=1))
@@ -173,9 +184,10 @@ class NumPyroFamily(_Compiled, Family):
         if (wrong := ~np.isfinite(densities).any(axis=1) | np.isposinf(densities).any(axis=1)).any():
             step = int(np.argmax(wrong))
             raise DataError(
-                f"{data.locate(step)} holds {data.values[step].tolist()}, which has no finite density under "
-                "the model (a Gamma has none at 0, for one). Mark the value as missing with NaN, or choose "
-                "a distribution whose support includes it."
+                f"{data.locate(step)} holds {data.values[step].tolist()}, which has no finite density at the "
+                f"model's site {self.program.impossible_site(trials[0], rows[step])!r}. A Gamma has none at 0, "
+                "for one, and a VonMises none beyond ±π. Mark the value as missing with NaN, or choose a "
+                "distribution whose support includes it."
             )
         return rows
 
@@ -285,7 +297,6 @@ class NumPyroFamily(_Compiled, Family):
     def residuals(self, rows: Floats, path: Labels, parameters: Floats) -> Floats:
         """Normal scores of the ranks within each state, which are alike for skewed, discrete and circular laws."""
         deviations = self.program.deviations(parameters[path], rows)
-        deviations[rows[:, len(self.columns) + self.program.sites.responses] == 0] = np.nan
         for state in np.unique(path):
             ranks = rankdata(deviations[path == state], axis=0, nan_policy="omit")
             deviations[path == state] = ndtri(ranks / (1 + np.isfinite(ranks).sum(axis=0)))

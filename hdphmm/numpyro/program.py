@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from hdphmm.arrays import Floats
+from hdphmm.numpyro.laws import log_terms
 from hdphmm.numpyro.sites import Sites
 from hdphmm.numpyro.state_posterior import PIECE, StatePosterior
 
@@ -171,6 +172,12 @@ class Program:
     def deviations(self, parameters: Floats, rows: Floats) -> Floats:
         """`Sites.deviations` under each step's own parameters, (n, responses)."""
         return _each_row(self._deviations, _MANY_STEPS, parameters, rows)
+
+    def impossible_site(self, parameters: Floats, row: Floats) -> str:
+        """The first observed site that has no finite density for a row."""
+        with _on_host():
+            terms = jax.jit(partial(self.sites.by_site, log_terms))(parameters, row)
+        return min(self.sites.cells, key=lambda name: np.isfinite(terms[name]).all())
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
         """The named sites of each state, in the model's order."""

@@ -3,44 +3,35 @@
 import math
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro import distributions, handlers
-from numpyro.distributions import biject_to, constraints
+from numpyro import handlers
+from numpyro.distributions import biject_to
 from numpyro.distributions.transforms import Transform
 from numpyro.ops.provenance import eval_provenance
-from numpyro.util import not_jax_tracer
 
 from hdphmm.arrays import Floats, Ints
 from hdphmm.errors import HDPHMMError, ModelError
+from hdphmm.numpyro.laws import (
+    Site,
+    Wrap,
+    choices,
+    circle_of,
+    deviation,
+    elementwise,
+    log_terms,
+    require_usable,
+)
 
-Trace = dict[str, dict[str, Any]]
+Trace = dict[str, Site]
 
 # NumPyro keeps its handlers on one stack for all threads, and chains compile side by side.
 _TRACING = threading.RLock()
-
-
-class _Wrap(Transform):
-    """From the real line onto a circle. Squeezing the line into the interval would put a wall at its ends."""
-
-    def __init__(self, low: float, period: float) -> None:
-        self.low, self.period = low, period
-
-    def __call__(self, x: Any) -> Any:
-        return self.low + (x - self.low) % self.period
-
-    def _inverse(self, y: Any) -> Any:
-        return y
-
-    def log_abs_det_jacobian(self, x: Any, y: Any, intermediates: Any = None) -> Array:
-        return jnp.zeros_like(x)
-
-    def tree_flatten(self) -> tuple:
-        return (self.low, self.period), (("low", "period"), {})
 
 
 class Sites:
@@ -50,27 +41,34 @@ class Sites:
     values, with stand-ins where they are missing, followed by a flag for each that is 1 where it is not.
 
     shapes : the unconstrained shape of each latent site.
+    owners : (P,) the site of each parameter.
     circles : the transform of each latent site that is an angle. periods : (P,) their turns, and 0 elsewhere.
     cells : the columns that each observed site holds, in the shape of its value.
+    choices : `laws.choices` for each observed site.
     described : the latent sites, and the deterministic ones that depend on parameters alone.
     """
 
     def __init__(self, model: Callable[[Any], Any], columns: int) -> None:
         self.model, self.columns = model, columns
         self.shapes: dict[str, tuple[int, ...]] = {}
-        self.circles: dict[str, _Wrap] = {}
+        self.circles: dict[str, Wrap] = {}
+        self.choices: dict[str, int] = {}
         try:
             jax.eval_shape(self._inspect, np.ones(columns))
         except HDPHMMError:
             raise
         except Exception as error:
-            given = "a number" if columns == 1 else f"a vector of {columns} columns"
+            given = "a number" if columns == 1 else f"a vector of {columns} columns, read by position"
+            cause = str(error).partition("\n")[0]
             raise ModelError(
                 f"The model could not be run on one step, which is {given}. It must take that as its only "
-                f"argument, with no plate over steps, and have proper priors. It raised {error!r}."
+                "argument, with no plate over steps, and compute with jax.numpy, not NumPy or `if`. "
+                f"It raised {type(error).__name__}: {cause}"
             ) from error
-        periods = [self.circles[name].period if name in self.circles else 0.0 for name in self.shapes]
-        self.periods: Floats = np.repeat(periods, [math.prod(shape) for shape in self.shapes.values()])
+        self.owners = [name for name, shape in self.shapes.items() for _ in range(math.prod(shape))]
+        self.periods = np.array(
+            [self.circles[own].period if own in self.circles else 0.0 for own in self.owners]
+        )
         self.size = len(self.periods)
         self.cells, self.described = self._find_cells(), self._find_described()
         self.responses: Ints = np.concatenate([cells.ravel() for cells in self.cells.values()])
@@ -83,16 +81,12 @@ class Sites:
 
     def log_likelihood(self, theta: Array, row: Array) -> Array:
         """The log density of a row's observed cells."""
-        trace, total = self._trace(theta, row[: self.columns]), jnp.zeros(())
-        for name, cells in self.cells.items():
-            law, value = _elementwise(trace[name]), trace[name]["value"]
-            event = tuple(range(-law.event_dim, 0))
-            seen = (row[self.columns + cells] > 0).any(event, keepdims=True)
-            # A stand-in outside the support would make the gradient NaN, although its term is dropped.
-            value = jnp.where(seen, value, law.support.feasible_like(value)).astype(value.dtype)
-            terms = jnp.where(law.support(value), law.log_prob(value), -jnp.inf)
-            total += jnp.where(seen.squeeze(event), terms, 0.0).sum()
-        return total
+        return sum((terms.sum() for terms in self.by_site(log_terms, theta, row).values()), jnp.zeros(()))
+
+    def by_site(self, function: Callable[[Site, Array], Array], theta: Array, row: Array) -> dict[str, Array]:
+        """A function of each observed site, and of which of its cells the row holds."""
+        trace, seen = self._trace(theta, row[: self.columns]), row[self.columns :] > 0
+        return {name: function(trace[name], seen[cells]) for name, cells in self.cells.items()}
 
     def draw_prior(self, key: Array) -> Array:
         """Parameters from the prior."""
@@ -105,31 +99,24 @@ class Sites:
         for (name, cells), own in zip(
             self.cells.items(), jax.random.split(key, len(self.cells)), strict=True
         ):
-            drawn = _elementwise(self._trace(theta, values)[name]).sample(own)
+            drawn = elementwise(self._trace(theta, values)[name]).sample(own)
             values = values.at[cells].set(drawn.astype(values.dtype))
         return values
 
     def deviations(self, theta: Array, row: Array) -> Array:
-        """Each response less its mean, over its standard deviation, as far as it has them; for an angle, the sine."""
-        trace, parts = self._trace(theta, row[: self.columns]), []
-        for name, cells in self.cells.items():
-            law = _elementwise(trace[name])
-            deviation = row[cells] - _moment(law, "mean", 0.0)
-            spread = jnp.sqrt(_moment(law, "variance", 1.0))
-            scaled = deviation / jnp.where(spread > 0, spread, 1.0)
-            parts.append((jnp.sin(deviation) if law.support is constraints.circular else scaled).ravel())
-        return jnp.concatenate(parts)
+        """`laws.deviation` of each response."""
+        return jnp.concatenate([part.ravel() for part in self.by_site(deviation, theta, row).values()])
 
     def describe(self, theta: Array) -> dict[str, Array]:
         """The values of the `described` sites."""
         trace = self._trace(theta)
         return {name: jnp.asarray(trace[name]["value"], float) for name in self.described}
 
-    def _run(self, model: Callable[[Any], Any], values: Array) -> Trace:
+    def _run(self, model: Callable[[Any], Any], values: Array | Floats) -> Trace:
         with _TRACING:
             return handlers.trace(model).get_trace(values[0] if self.columns == 1 else values)
 
-    def _transform(self, site: dict[str, Any]) -> Transform:
+    def _transform(self, site: Site) -> Transform:
         return self.circles.get(site["name"]) or biject_to(site["fn"].support)
 
     def _unflatten(self, theta: Array) -> dict[str, Array]:
@@ -139,7 +126,7 @@ class Sites:
     def _trace(self, theta: Array, values: Array | None = None) -> Trace:
         free = self._unflatten(theta)
 
-        def constrain(site: dict[str, Any]) -> Array | None:
+        def constrain(site: Site) -> Array | None:
             return self._transform(site)(free[site["name"]]) if site["name"] in free else None
 
         model = handlers.substitute(self.model, substitute_fn=constrain)
@@ -155,17 +142,21 @@ class Sites:
 
     def _inspect(self, values: Array) -> None:
         """Fill `shapes`, and refuse a model that is not a prior followed by a likelihood."""
-        trace = self._run(handlers.seed(self.model, 0), values)
+        model = handlers.substitute(handlers.seed(self.model, 0), substitute_fn=require_usable)
+        trace = self._run(model, values)
+        # JAX reads y[2] of two columns as y[1], where NumPy objects. Its other objections do not apply.
+        with suppress(AttributeError, TypeError, ValueError):
+            self._run(model, np.ones(self.columns))
         for name, site in trace.items():
-            if problem := _site_problem(site):
-                raise ModelError(f"The model's site {name!r} {problem}.")
-            if site["type"] == "sample" and not site["is_observed"]:
+            if site.get("is_observed"):
+                self.choices[name] = choices(site)
+            elif site["type"] == "sample":
                 self.shapes[name] = biject_to(site["fn"].support).inverse_shape(jnp.shape(site["value"]))
-                if circle := _circle(_elementwise(site).support):
+                if circle := circle_of(elementwise(site).support):
                     self.circles[name] = circle
         if not self.shapes:
             raise ModelError("The model has no parameters. Draw at least one with numpyro.sample.")
-        if not any(site.get("is_observed") for site in trace.values()):
+        if not self.choices:
             raise ModelError("The model observes nothing. Pass its argument to numpyro.sample as `obs`.")
 
     def _find_cells(self) -> dict[str, Ints]:
@@ -204,43 +195,3 @@ class Sites:
                 "the data outside the model."
             )
         return [name for site in named for name, inputs in site.items() if "values" not in inputs]
-
-
-def _site_problem(site: dict[str, Any]) -> str | None:
-    if site["type"] in ("param", "mutable"):
-        return "has no prior. Draw it with numpyro.sample"
-    if site["type"] != "sample":
-        return None
-    law = site["fn"]
-    if isinstance(law, distributions.Unit) or site["scale"] is not None:
-        return "is a factor or is scaled, so new states could not be drawn exactly. Use a distribution"
-    if not site["is_observed"]:
-        return "is a discrete parameter. Sum it out, as MixtureGeneral does" if law.is_discrete else None
-    if np.broadcast_shapes(law.shape(), jnp.shape(site["value"])) != jnp.shape(site["value"]):
-        return f"has the shape {law.shape()}, but observes a value of shape {jnp.shape(site['value'])}"
-    return None
-
-
-def _elementwise(site: dict[str, Any]) -> distributions.Distribution:
-    """A site's distribution in the shape of its value, with independent cells kept apart."""
-    law, shape = site["fn"], jnp.shape(site["value"])
-    while isinstance(law, distributions.Independent | distributions.ExpandedDistribution):
-        law = law.base_dist
-    return law.expand(shape[: len(shape) - law.event_dim])
-
-
-def _circle(support: Any) -> _Wrap | None:
-    """The wrapping onto a support that is a fixed interval of one turn, to two decimals of π."""
-    ends = [getattr(support, name, np.nan) for name in ("lower_bound", "upper_bound")]
-    if not all(not_jax_tracer(end) and np.ptp(end) == 0 for end in ends):
-        return None
-    low, high = (float(np.min(end)) for end in ends)
-    return _Wrap(low, high - low) if abs(high - low - math.tau) < 0.01 else None
-
-
-def _moment(law: distributions.Distribution, name: str, otherwise: float) -> Array:
-    try:
-        value = jnp.broadcast_to(getattr(law, name), law.shape())
-    except NotImplementedError:
-        value = jnp.full(law.shape(), otherwise)
-    return jnp.where(jnp.isfinite(value), value, otherwise)

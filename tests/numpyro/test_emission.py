@@ -8,9 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpyro import handlers
+from numpyro.infer.reparam import CircularReparam
 from scipy import stats
 from scipy.special import i0
 
@@ -200,6 +203,32 @@ def test_missing_cells_covariates_and_names():
     assert stats.kstest((values[:, ::2] - inputs[:, 1:2] * [0.5, -1]).ravel(), law.cdf).pvalue > 1e-4
 
 
+def survey(y):
+    answer, successes, trials, amount = y
+    numpyro.sample("answer", dist.Categorical(jax.nn.softmax(level() * jnp.arange(3))), obs=answer)
+    numpyro.sample("successes", dist.Binomial(trials, 0.25), obs=successes)
+    numpyro.sample("amount", dist.Gamma(2.0, 1.0).mask(amount > 0), obs=amount)
+
+
+def test_symbols_trials_from_a_column_and_masks():
+    table = pd.DataFrame({"answer": list("cab"), "k": [1, 0, 2], "n": [3, 0, 900], "amount": [0.0, 2.0, 1.0]})
+    emission, data, parameters = NumPyroEmission(survey), as_sequences(table), np.log([[2.0]])
+    family, path = emission.bind(data), np.zeros(3, np.int32)
+    expected = np.log([4 / 7, 1 / 7, 2 / 7]) + stats.binom.logpmf(table["k"], table["n"], 0.25)
+    expected[1:] += stats.gamma.logpdf([2.0, 1.0], 2.0)
+    np.testing.assert_allclose(family.log_likelihood(family.encode(data), parameters)[:, 0], expected)
+    assert np.isnan(family.residuals(family.encode(data), path, parameters)[:, 2]).tolist() == [
+        True,
+        False,
+        False,
+    ]
+    drawn = family.simulate(path, parameters, np.random.default_rng(0), data.values)
+    assert drawn[1, 1] == 0 < drawn[0, 3]
+    assert abs(drawn[2, 1] - 225) < 4 * 13
+    with pytest.raises(DataError, match="'answer' needs a Categorical of 2 classes"):
+        HDPHMM(emission).fit(table.assign(answer=list("aab")), **QUICK)
+
+
 def test_residuals_are_normal_scores_within_each_state():
     def wild(y):
         numpyro.sample("y", dist.Cauchy(numpyro.sample("centre", dist.Normal())), obs=y)
@@ -262,6 +291,15 @@ def level():
         ("model", "must be a NumPyro model"),
         (lambda: level(), "could not be run on one step"),
         (lambda y: numpyro.sample("y", dist.Normal(level()), obs=y[:, 0]), "no plate over steps"),
+        (lambda y: numpyro.sample("y", dist.Normal(level() * y[None][1]), obs=y), "index 1 is out of bounds"),
+        (lambda y: numpyro.sample("dwell", dist.Normal()), "'dwell' has the name of a column"),
+        (lambda y: numpyro.sample("y", dist.Normal(level()), obs=y, obs_mask=y > 0), "comes from obs_mask"),
+        (
+            handlers.reparam(
+                lambda y: numpyro.sample("loc", dist.VonMises(0.0, 1.0)), {"loc": CircularReparam()}
+            ),
+            "needs no CircularReparam",
+        ),
         (lambda y: level(), "observes nothing"),
         (lambda y: numpyro.sample("y", dist.Normal(), obs=y), "no parameters"),
         (lambda y: numpyro.factor("f", level() * y), "'f' is a factor"),
@@ -284,9 +322,9 @@ def test_a_model_that_cannot_be_sampled_exactly_is_refused(model, message):
 @pytest.mark.parametrize(
     ("emission", "values", "message"),
     [
-        (COUNTS, [1, 2, -1], r"2.* holds \[-1.0\], which has no finite density"),
+        (COUNTS, [1, 2, -1], r"2.* holds \[-1.0\], which has no finite density at the model's site 'count'"),
         (COUNTS, [1, 2.5, 1], r"1.* holds \[2.5\]"),
-        (COUNTS, ["a", "b"], "needs numbers"),
+        (COUNTS, ["a", "b"], "holds the symbols"),
         (REGRESSION, np.array([[1, 2, 3], [1, np.nan, 3]]), "column 1.* is missing, but the model needs it"),
     ],
 )
