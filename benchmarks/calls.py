@@ -183,7 +183,8 @@ def heading(*names):
 def main(words, folder):
     print(
         f"Milliseconds of CPU time, with one chain of {DRAWS} draws and {REPLICATES} replicates or imputations. "
-        f"`check` makes {LEAST_DRAWS} replicates, and `forecast` 100 paths of {HORIZON} steps."
+        f"`check` makes {LEAST_DRAWS} replicates, and `forecast` 100 paths of {HORIZON} steps. "
+        "`probabilities` and `plot` reuse the smoothing that `states` pays for."
     )
     heading("data", "emission", "sampler", "states found", "search", "sweep", *calls(None, None))
     loaded = set()

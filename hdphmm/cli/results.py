@@ -20,13 +20,13 @@ from hdphmm.posterior.loading import load
 from hdphmm.posterior.result import Posterior
 from hdphmm.samplers.memory import require_memory
 
-_LIBRARIES, _PLOTTING = 120e6, 130e6  # What importing and using them adds to a process, as measured.
-_LABELS = 20  # Their number is not known in advance.
+_LIBRARIES, _PLOTTING = 110e6, 70e6  # What importing and using them adds to a process, as measured.
+_LABELS = 16  # Their number is not known in advance.
 
 
 def results_bytes(data: Sequences, report: bool, workers: int | None) -> float:
     """Roughly the most that `deliver` holds at once, with the encoded data. probabilities.csv is checked later."""
-    held = 8 * (data.values.size + 6 * len(data) + min(_LABELS * len(data), MOST_KEPT))
+    held = 8 * (data.values.size + 4 * len(data) + min(_LABELS * len(data), MOST_KEPT))
     return _LIBRARIES + held + report * (_PLOTTING + check_bytes(data, workers))
 
 

@@ -193,7 +193,7 @@ def test_a_crash_spares_the_earlier_results_and_resume_finishes_the_new_fit(
 
 
 def test_results_too_large_for_memory_are_refused_before_the_fit(fit, river, monkeypatch, tmp_path):
-    monkeypatch.setenv("HDPHMM_MEMORY_GB", str(psutil.Process().memory_info().rss / 1e9 + 0.2))
+    monkeypatch.setenv("HDPHMM_MEMORY_GB", str(psutil.Process().memory_info().rss / 1e9 + 0.1))
     fit("river.csv", report=True).assert_refused("the report of 120 steps", "--no-report")
     assert not (tmp_path / "out").exists()
 

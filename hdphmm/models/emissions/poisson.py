@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
 from hdphmm.arrays import Floats, Labels
-from hdphmm.compiled import implements, inner, kernel
+from hdphmm.compiled import brief, implements, inner, kernel
 from hdphmm.data import Column, Sequences
 from hdphmm.errors import DataError, ModelError
 from hdphmm.models.checks import require_numbers, require_positive
@@ -145,7 +145,7 @@ def _sum_rows(rows: Floats, labels: Labels, states: int) -> Floats:
     return result
 
 
-@kernel
+@brief
 def _draw_log_rates(posterior: Floats, rng: np.random.Generator) -> Floats:
     size = posterior.shape[1] // 2
     result = np.empty((len(posterior), size))
@@ -163,7 +163,7 @@ def _log_gamma_poisson(rate: float, shape: float, steps: float, total: float) ->
     return log_rising(shape, total) - shape * math.log1p(steps / rate) - total * math.log(rate + steps)
 
 
-@kernel
+@brief
 def _log_marginals(statistics: Floats, prior: Floats, weight: float) -> Floats:
     size, result = len(prior) // 2, np.empty(len(statistics))
     for state in range(len(statistics)):

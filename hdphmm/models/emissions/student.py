@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdphmm.arrays import Floats, Labels
-from hdphmm.compiled import kernel, part
+from hdphmm.compiled import brief, kernel, part
 from hdphmm.data import Sequences
 from hdphmm.errors import ModelError
 from hdphmm.models.checks import require_positive
@@ -229,7 +229,7 @@ def _log_widening_density(x: float, given: tuple[float, float, float]) -> float:
     return (0.5 * outliers - _WIDENING_TAIL) * x - 0.5 * factors * widening * math.exp(x)
 
 
-@kernel
+@brief
 def _redraw_widening(widening: float, outliers: float, factors: float, rng: np.random.Generator) -> float:
     """Its conditional is a gamma cut off below. One wild value can put that a hundred digits away."""
     if outliers > 0:
