@@ -1,6 +1,6 @@
 """Accuracy at the default settings, on simulated and real data.
 
-python -m benchmarks.accuracy [synthetic] [spoiled] [cmu86] [mocap6] [tcpd] [--first-seed N] [--seeds N]
+python -m benchmarks.accuracy [synthetic] [shapes] [spoiled] [cmu86] [mocap6] [tcpd] [--first-seed N] [--seeds N]
 """
 
 import argparse
@@ -10,11 +10,12 @@ import numpy as np
 
 import hdphmm
 from benchmarks import real_data
+from benchmarks.shapes import SHAPES
 from benchmarks.workloads import HARDER, STANDARD, hamming_error, workload
 
 
-def fit(data, seed, emission=None):
-    return hdphmm.HDPHMM(emission).fit(data, seed=seed, progress=False)
+def fit(data, seed, emission=None, lengths=None):
+    return hdphmm.HDPHMM(emission).fit(data, lengths=lengths, seed=seed, progress=False)
 
 
 def found(post):
@@ -36,6 +37,21 @@ def synthetic(seeds):
             )
         print(
             f"| {name} | " + " | ".join(f"{count} of {len(seeds)}" for count in np.sum(passed, axis=0)) + " |"
+        )
+
+
+def shapes(seeds):
+    print("| shape | true states | found | Hamming error | worst | Viterbi's | weight |\n|" + " --- |" * 7)
+    for name, simulate in SHAPES.items():
+        results = []
+        for seed in seeds:
+            case = simulate(np.random.default_rng(seed))
+            post = fit(case.data, seed, case.emission, case.lengths)
+            error = hamming_error(case.path, post.labelled.states)
+            results.append([case.n_states, found(post), error, case.viterbi_error(), post.likelihood_weight])
+        (true, states, error, best, weight), worst = np.median(results, axis=0), np.max(results, axis=0)[2]
+        print(
+            f"| {name} | {true:.0f} | {states:.0f} | {error:.3f} | {worst:.3f} | {best:.3f} | {weight:.2f} |"
         )
 
 
@@ -101,7 +117,7 @@ def tcpd(seeds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (synthetic, spoiled, cmu86, mocap6, tcpd)}
+    parts = {part.__name__: part for part in (synthetic, shapes, spoiled, cmu86, mocap6, tcpd)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--first-seed", type=int, default=1000)

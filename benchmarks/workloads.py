@@ -13,13 +13,20 @@ HARDER = ("variance", "correlation", "rare", "short dwell", "40 states", "altern
 
 @dataclass(frozen=True)
 class Workload:
-    """A simulated series with the path and the parameters that made it."""
+    """A simulated series with the path and the parameters that made it.
+
+    log_likelihood : (steps, states), for emissions that are not plain Gaussians. Without it or `means`, the
+        data show the path. lengths : of the sequences, if there are several.
+    """
 
     data: np.ndarray
     path: np.ndarray
     transitions: np.ndarray
     means: np.ndarray | None = None
     covariances: np.ndarray | None = None
+    log_likelihood: np.ndarray | None = None
+    emission: object = None
+    lengths: np.ndarray | None = None
 
     @property
     def n_states(self):
@@ -27,15 +34,22 @@ class Workload:
 
     def viterbi_error(self):
         """The Hamming error of Viterbi's path under the true parameters."""
-        if self.means is None:
+        log_likelihood, firsts = (
+            self.log_likelihood,
+            set() if self.lengths is None else set(self.lengths.cumsum()),
+        )
+        if self.means is not None:
+            densities = [
+                multivariate_normal(*pair) for pair in zip(self.means, self.covariances, strict=True)
+            ]
+            log_likelihood = np.column_stack([density.logpdf(self.data) for density in densities])
+        if log_likelihood is None:
             return 0.0
-        densities = [multivariate_normal(*pair) for pair in zip(self.means, self.covariances, strict=True)]
-        log_likelihood = np.column_stack([density.logpdf(self.data) for density in densities])
         with np.errstate(divide="ignore"):
             log_transitions = np.log(self.transitions)
         best, sources = log_likelihood[0], np.zeros(log_likelihood.shape, np.int16)
         for step in range(1, len(sources)):
-            scores = best[:, None] + log_transitions
+            scores = best[:, None] + (0.0 if step in firsts else log_transitions)
             sources[step], best = scores.argmax(0), scores.max(0) + log_likelihood[step]
         path = np.full(len(sources), best.argmax())
         for step in range(len(path) - 1, 0, -1):
@@ -74,12 +88,12 @@ def separated_means(states, dimensions, spread, rng):
     return means
 
 
-def gaussian_workload(steps, transitions, means, rng, covariances=None):
-    """Gaussian emissions, of unit covariance unless given."""
+def gaussian_workload(steps, transitions, means, rng, covariances=None, path=None):
+    """Gaussian emissions, of unit covariance unless given, along a Markov path unless one is given."""
     means = np.asarray(means, float).reshape(len(transitions), -1)
     if covariances is None:
         covariances = np.tile(np.eye(means.shape[1]), (len(means), 1, 1))
-    path = markov_path(transitions, steps, rng)
+    path = markov_path(transitions, steps, rng) if path is None else path
     data = rng.standard_normal((steps, means.shape[1]))
     for state, factor in enumerate(np.linalg.cholesky(covariances)):
         data[path == state] = data[path == state] @ factor.T + means[state]
