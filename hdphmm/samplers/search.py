@@ -8,24 +8,33 @@ The joint probability alone would merge states that overlap.
 import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Ints
-from hdphmm.models.emissions.family import Statistics
 from hdphmm.samplers.allocation import allocate_at_once, allocate_in_turn, divide, random_window
 from hdphmm.samplers.births import seed_states
-from hdphmm.samplers.concentrations import update_concentrations
-from hdphmm.samplers.messages import pad_transitions
+from hdphmm.samplers.refit import refit
+from hdphmm.samplers.restarts import best_restart
 from hdphmm.samplers.shard import SPAN, Shard
 from hdphmm.samplers.split_merge import Pair, apply_merge, apply_split, log_urn_ratio, split_pair
 from hdphmm.samplers.state import State
 from hdphmm.samplers.sticks import MOST_STATES
 from hdphmm.samplers.sweep import Sampler
 from hdphmm.urns.rules import log_transition_probability
-from hdphmm.variates import draw_key
 
 _ROUNDS = 30
 _MOST_SPLITS = 48
 
 
 def search(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.random.Generator) -> State:
+    """Find the states, but stop adding them once there are `limit`."""
+    state = _grow(state, shard, sampler, limit, rng)
+    if (rival := best_restart(state, shard, sampler, rng)) is not None:
+        shard.assign(
+            slice(None), 0
+        )  # Steps at cut points keep their labels, which must be among the rival's.
+        state = _grow(refit(rival, shard, sampler, rng), shard, sampler, limit, rng)
+    return sampler.update_rest(state, shard, rng)
+
+
+def _grow(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.random.Generator) -> State:
     """Add states and merge them again, until that stops raising their number or it reaches `limit`."""
     # A short series can afford more idle rounds, and each may still swap a poor state for a better one.
     most, idle, patience = 0, 0, min(max(40_000 // len(shard), 2), 6)
@@ -33,9 +42,9 @@ def search(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.r
         room = int(min(sampler.prior.truncation, MOST_STATES // 4)) - state.n_states
         if room > 0:
             seeds = seed_states(state, shard, max(12, state.n_states), rng)
-            state = _refit(state, shard, sampler, rng, seeds[rng.permutation(len(seeds))[:room]])
-        state = _merge_all(_refit(state, shard, sampler, rng), shard, sampler, rng)
-        state = _regroup(_refit(state, shard, sampler, rng), shard, rng)
+            state = refit(state, shard, sampler, rng, seeds[rng.permutation(len(seeds))[:room]])
+        state = _merge_all(refit(state, shard, sampler, rng), shard, sampler, rng)
+        state = _regroup(refit(state, shard, sampler, rng), shard, rng)
         for one in rng.permutation(state.n_states)[:_MOST_SPLITS].tolist():
             for attempt in range(max(2, 6 // state.n_states)):
                 state = _split(state, shard, one, attempt % 2 == 1, sampler, rng)
@@ -43,43 +52,16 @@ def search(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.r
         most, idle = max(most, state.n_states), 0 if state.n_states > 1.02 * most else idle + 1
         if idle == patience or state.n_states >= limit:
             break
-    return sampler.update_rest(state, shard, rng)
+    return state
 
 
 def _settle(state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator) -> State:
     """Refit and merge until no merge is left."""
     while True:
-        state = _refit(state, shard, sampler, rng)
+        state = refit(state, shard, sampler, rng)
         before, state = state.n_states, _merge_all(state, shard, sampler, rng)
         if state.n_states == before:
             return state
-
-
-def _refit(
-    state: State, shard: Shard, sampler: Sampler, rng: np.random.Generator, seeds: Statistics | None = None
-) -> State:
-    """Redraw the path from point estimates, with new states from the statistics `seeds`."""
-    family, old = shard.family, state.n_states
-    parameters = family.draw(state.statistics, state.prior, rng, state.parameters)
-    if seeds is not None:
-        parameters = np.concatenate([parameters, family.estimate(seeds, state.prior)])
-    states = len(parameters)
-    counts = np.full((states + 1, states), 1.0 / states)
-    counts[:old, :old] += state.counts[:-1]
-    counts[-1, :old] += state.counts[-1]
-    counts[range(old, states), range(old, states)] = 10.0 / family.weight
-    transitions = pad_transitions(counts / counts.sum(axis=1, keepdims=True))
-    drawn, statistics = shard.redraw(parameters, transitions, 0.0, draw_key(rng), rng)
-    beta = state.beta if seeds is None else np.full(states + 1, 1.0 / (states + 1))
-    state = shard.drop_empty(
-        state._replace(counts=drawn, statistics=statistics, parameters=parameters, beta=beta)
-    )
-    parameters = family.draw(state.statistics, state.prior, rng, state.parameters)
-    prior = family.update_prior(state.prior, state.statistics, parameters, rng)
-    concentrations, beta = update_concentrations(
-        sampler.prior, state.counts, state.beta, state.concentrations, rng
-    )
-    return state._replace(parameters=parameters, prior=prior, beta=beta, concentrations=concentrations)
 
 
 def _regroup(state: State, shard: Shard, rng: np.random.Generator) -> State:

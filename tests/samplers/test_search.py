@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hdphmm
+from benchmarks.shapes import OVERLAPPING, SHAPES, cycle, symbols
 from benchmarks.workloads import HARDER, hamming_error, sticky_workload, workload
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdphmm.FitWarning")
@@ -36,6 +37,28 @@ def test_a_fast_cycle_is_three_states_and_not_correlated_noise(moving):
     post = quick_fit(rng.normal(6.0 * path))
     assert hamming_error(path, post.states) < 0.01
     assert post.likelihood_weight == 1
+
+
+@pytest.mark.parametrize(
+    "name", ["cycle of symbols", "cycle, 8 symbols", "restless levels", "up and down", "random symbols"]
+)
+def test_states_that_show_only_in_the_order_are_found(name):
+    case = SHAPES[name](np.random.default_rng(77))
+    post = quick_fit(case.data.astype(str) if case.emission else case.data)
+    assert len(np.unique(post.states)) == case.n_states
+    assert hamming_error(case.path, post.states) <= case.viterbi_error() + 0.05
+
+
+def test_without_restarts_a_cycle_of_overlapping_symbols_is_missed(monkeypatch):
+    monkeypatch.setattr("hdphmm.samplers.search.best_restart", lambda *_: None)
+    case = SHAPES["cycle of symbols"](np.random.default_rng(77))
+    assert hamming_error(case.path, quick_fit(case.data.astype(str)).states) > 0.3
+
+
+def test_a_restart_on_an_excerpt_carries_over_to_a_long_series():
+    case = symbols(12_000, cycle(4, 0.99), OVERLAPPING, np.random.default_rng(77))
+    post = quick_fit(case.data.astype(str), chains=1, draws=5)
+    assert hamming_error(case.path, post.states) <= case.viterbi_error() + 0.01
 
 
 def test_the_search_respects_a_truncation():
