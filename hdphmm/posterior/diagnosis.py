@@ -2,7 +2,7 @@
 
 import html
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,11 @@ from hdphmm.posterior import convergence
 from hdphmm.posterior.arviz_compat import measure_with_arviz
 from hdphmm.posterior.convergence import LEAST_DRAWS, LEAST_ESS, MOST_RHAT, Agreement, Mixing
 from hdphmm.posterior.display import count, wrap
+from hdphmm.posterior.phases import regimes_of_phases
+from hdphmm.samplers.chain import resume_chain
+from hdphmm.samplers.interleaving import interleaved
 from hdphmm.samplers.run import TRACED, Run
+from hdphmm.samplers.team import ALONE
 
 _PRECISE_RHAT, _PRECISE_ESS = 1.01, 400  # What Vehtari et al. (2021) ask of figures that are to be reported.
 _WORDS = {
@@ -102,7 +106,34 @@ def diagnose(run: Run) -> Diagnosis:
     problems = _problems(run, mixing, agreement, apart)
     chains = pd.RangeIndex(len(run.chains), name="chain")
     advice = _advice(run, mixing, apart is not None) if problems else _advice_when_converged(run, mixing)
-    return Diagnosis(tuple(problems), tuple(advice), table, pd.DataFrame(agreement.mean, chains, chains))
+    return Diagnosis(
+        tuple(problems),
+        (*_about_the_states(run), *advice),
+        table,
+        pd.DataFrame(agreement.mean, chains, chains),
+    )
+
+
+def _about_the_states(run: Run) -> list[str]:
+    """What the user should know of states that are not regimes. It is no matter of convergence."""
+    notes, chain = [], replace(run.chains[0], stored=())
+    if run.problem.apply(lambda own: interleaved(chain.state, resume_chain(own, chain, ALONE)[0])):
+        notes.append(
+            "Some states overlap and alternate at random, so they are not regimes but the shape of one regime's "
+            "noise. Fit again with StudentT() for heavy tails, or Mixture() for skew."
+        )
+    elif (weight := run.problem.family.weight) < 1:
+        notes.append(
+            f"The likelihood has a weight of {weight:.2f}, which keeps states from being spent on the noise. To "
+            "model the noise instead, use AutoRegressive() if it is smooth, StudentT() if it has heavy tails, or "
+            "Mixture() if it is skewed."
+        )
+    if any(regimes_of_phases(run.problem, own).max() >= 0 for own in run.chains):
+        notes.append(
+            "Visits last so regularly that the chains cut a regime into phases that emit alike. The results join "
+            "these, but n_states and this diagnosis count them apart, so read the number of regimes from summary()."
+        )
+    return notes
 
 
 def _having(mixing: dict[str, Mixing], status: str) -> dict[str, Mixing]:

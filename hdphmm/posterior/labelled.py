@@ -10,6 +10,7 @@ from hdphmm.arrays import Floats, Ints, Labels
 from hdphmm.data.remote import is_remote
 from hdphmm.posterior.alignment import match_labels, most_typical, order_of_appearance
 from hdphmm.posterior.decoding import Decoder, Passes, finite_model
+from hdphmm.posterior.phases import joined_draws
 from hdphmm.samplers.memory import require_memory
 from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import Draw, Problem, Run
@@ -40,7 +41,7 @@ class LabelledDraws:
     @cached_property
     def draws(self) -> tuple[Draw, ...]:
         self.run.require_draws()
-        return tuple(draw for chain in self.run.chains for draw in chain.stored)
+        return tuple(draw for chain in self.run.chains for draw in joined_draws(self.run.problem, chain))
 
     def traced(self, name: str) -> Floats:
         """One of `TRACED` at the stored draws."""

@@ -1,23 +1,28 @@
 """The likelihood weight, chosen without labels by a pilot chain. docs/defaults.md explains the rule."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints
 from hdphmm.compiled import kernel
-from hdphmm.samplers.chain import Map, advance_chain, resume_chain, start_chain
+from hdphmm.samplers.chain import advance_chain, resume_chain, start_chain
+from hdphmm.samplers.excerpt import excerpt
+from hdphmm.samplers.interleaving import interleaved
 from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import Chain, Problem
 from hdphmm.samplers.shard import Shard
 from hdphmm.samplers.state import State
+from hdphmm.samplers.team import Team
 
 _RUNG = 0.7
 _NEARLY = _RUNG**-0.5  # Within half a rung of the target.
 _SLIGHT = 0.05  # A pull below this is no reason to leave the plain posterior.
 _CROWD = 100  # The pilot's search pauses here: at too high a weight, it would go on to a state per stretch.
+_SHAPE_RUNGS = 4  # Further down, a weight loses more real changes than it saves false ones.
 _FEWEST = 12  # Fewer steps say nothing about their correlation.
-_STRETCH, _STRETCHES = 2**14, 4
+_STRETCH = 2**14
 _LAGS = np.unique(np.geomspace(0.4, _STRETCH, 56).round().astype(np.int64))
 
 
@@ -39,46 +44,75 @@ class Verdict(NamedTuple):
         return self.significance > (2.33 if self.pull > 0.2 else 3.09)
 
 
-def choose_weight(problem: Problem, seed: np.random.SeedSequence, blocks: Map) -> tuple[float, Chain | None]:
-    """The highest weight on a ladder from 1 at which one step's worth of evidence spans a correlation time.
+class Rung(NamedTuple):
+    """The pilot at one weight. `mixed` says that some of its states only shape a regime's noise."""
+
+    weight: float
+    chain: Chain
+    verdict: Verdict
+    mixed: bool
+
+
+def choose_weight(problem: Problem, seed: np.random.SeedSequence, team: Team) -> tuple[float, Chain | None]:
+    """The highest weight on a ladder from 1 at which no states are spent on the noise's correlation or its shape.
 
     Also gives the chain that `start_chain` would make from this seed, if the pilot happened to make it.
     """
     if len(problem.data) < _FEWEST:
         return 1.0, None
-    weight, path, excess = 1.0, None, np.inf
+
+    def visit(weight: float, above: Rung | None, limit: float = _CROWD) -> Rung:
+        weighted, path = problem.weighted(weight), above and expand_runs(above.chain.runs)
+        chain = start_chain(weighted, path, limit, seed, team)
+        return Rung(weight, chain, *_judge(weighted, chain, team))
+
+    top = visit(1.0, None)
+    rung = _whiten(top, visit, len(problem.data))
+    for _ in range(_SHAPE_RUNGS):
+        if rung.mixed:
+            rung = visit(rung.weight * _RUNG, rung)
+    return rung.weight, top.chain if rung.weight == 1 and top.chain.state.n_states < _CROWD else None
+
+
+def _whiten(top: Rung, visit: Callable[..., Rung], steps: int) -> Rung:
+    """Go down until one step's worth of evidence spans a correlation time."""
+    rung, excess = top, np.inf
     while True:
-        weighted = problem.weighted(weight)
-        chain = start_chain(weighted, path, _CROWD, seed, blocks)
-        verdict, whole = _judge(weighted, chain, blocks), chain.state.n_states < _CROWD
-        if not whole and (weight * verdict.time <= 1 or verdict.pull < _SLIGHT):
+        weight, whole = rung.weight, rung.chain.state.n_states < _CROWD
+        if not whole and (weight * rung.verdict.time <= 1 or rung.verdict.pull < _SLIGHT):
             # States that are still missing leave correlated residuals too, so they come first.
-            chain = start_chain(weighted, expand_runs(chain.runs), np.inf, seed, blocks)
-            verdict = _judge(weighted, chain, blocks)
+            rung = visit(weight, rung, np.inf)
+        verdict = rung.verdict
         if verdict.pull < _SLIGHT or (weight == 1 and not verdict.clear):
-            return 1.0, chain if whole and weight == 1 else None
+            return top
         # Any series is one state of slow enough noise, and a short one cannot show that it is.
-        unproven = verdict.largest_share > 0.98 and len(problem.data) < 25 * verdict.time
+        unproven = verdict.largest_share > 0.98 and steps < 25 * verdict.time
         # Past the right weight, real states merge and lengthen the time as fast as the weight falls.
         overshot = excess < _NEARLY < weight * verdict.time
         if unproven or overshot:
-            return min(weight / _RUNG, 1.0), None
+            return rung._replace(weight=min(weight / _RUNG, 1.0), mixed=False)
         if weight < 1 and weight * verdict.time <= 1:
-            return weight, None
+            return rung
         weight, excess = weight * _RUNG, weight * verdict.time if weight < 1 else np.inf
-        path = expand_runs(chain.runs)
         if not whole:  # A crowd of states hides correlation, so this time is too short if anything.
             weight = min(weight, _RUNG ** np.floor(np.log(verdict.time) / -np.log(_RUNG)))
+        rung = visit(weight, rung)
 
 
-def _judge(problem: Problem, chain: Chain, blocks: Map) -> Verdict:
-    """The median verdict of a few draws, but with the largest share of any. One is enough for a long series."""
-    verdicts, sweeps = [], min(max(20_000 // len(problem.data), 8), 40)
+def _judge(problem: Problem, chain: Chain, team: Team) -> tuple[Verdict, bool]:
+    """The median verdict of a few draws, but with the largest share of any, and whether most have interleaved states.
+
+    One draw is enough for a long series.
+    """
+    verdicts, mixed, sweeps = [], [], min(max(20_000 // len(problem.data), 8), 40)
     for look in range(min(50_000 // len(problem.data), 4) // 2 * 2 + 1):
-        chain = advance_chain(problem, chain, sweeps * (look > 0), 1, None, blocks)
-        verdicts.append(residual_verdict(chain.state, resume_chain(problem, chain, blocks)[0]))
+        chain = advance_chain(problem, chain, sweeps * (look > 0), 1, None, team)
+        shard = resume_chain(problem, chain, team)[0]
+        verdicts.append(residual_verdict(chain.state, shard))
+        mixed.append(interleaved(chain.state, shard))
     typical = Verdict(*np.median(verdicts, axis=0).tolist())
-    return typical._replace(largest_share=max(verdict.largest_share for verdict in verdicts))
+    largest = max(verdict.largest_share for verdict in verdicts)
+    return typical._replace(largest_share=largest), bool(np.median(mixed))
 
 
 def residual_verdict(state: State, shard: Shard) -> Verdict:
@@ -89,13 +123,12 @@ def residual_verdict(state: State, shard: Shard) -> Verdict:
     step next to a change leans towards its neighbour. So the pull measures each neighbour from the step's own state.
     """
     family, share = shard.family, float(state.counts.sum(axis=0).max() / len(shard))
-    steps = np.arange(min(len(shard), _STRETCHES * _STRETCH))
-    steps += steps // _STRETCH * ((len(shard) - len(steps)) // (_STRETCHES - 1))
-    path = shard.path[steps]
-    joined, changed = (np.diff(steps, prepend=-2) == 1) & ~shard.first[steps], np.diff(path, prepend=-1) != 0
+    sample = excerpt(shard, _STRETCH)
+    path, steps = sample.path, np.arange(len(sample))
+    joined, changed = ~sample.first[:-1], np.diff(path, prepend=-1) != 0
     stays, changes = np.flatnonzero(joined & ~changed), np.flatnonzero(joined & changed)
     own, neighbours = np.append(changes, changes - 1), np.append(changes - 1, changes)
-    rows = shard.rows.take(np.append(steps, steps[neighbours]), axis=0)
+    rows = sample.rows.take(np.append(steps, neighbours), axis=0)
     residuals = family.residuals(
         rows, np.append(path, path[own]), family.estimate(state.statistics, state.prior)
     )

@@ -5,7 +5,8 @@ import pytest
 from scipy.signal import lfilter
 
 import hdphmm
-from benchmarks.workloads import hamming_error, sticky_workload
+from benchmarks.shapes import SHAPES, levels
+from benchmarks.workloads import hamming_error, sticky_matrix, sticky_workload
 from hdphmm.samplers.weight import correlation_time
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdphmm.FitWarning")
@@ -49,6 +50,32 @@ def test_oversampling_changes_no_state():
     post = fit(np.repeat(case.data, 5, axis=0) + rng.normal(0, 0.05, (4_000, 2)))
     assert len(set(post.states)) == 4
     assert hamming_error(np.repeat(case.path, 5), post.states) < case.viterbi_error() + 0.01
+
+
+@pytest.mark.parametrize("name", ["skewed noise", "heavy tails", "uniform noise"])
+def test_the_shape_of_independent_noise_costs_no_regime_its_label(name):
+    case = SHAPES[name](np.random.default_rng(77))
+    post, plain = fit(case.data), fit(case.data, 1.0)
+    assert post.likelihood_weight < 1
+    assert post.n_states.mean() < 5 < plain.n_states.mean()
+    assert hamming_error(case.path, post.states) < 0.05
+
+
+@pytest.mark.arviz
+def test_the_diagnosis_names_the_families_for_such_noise():
+    skewed, clean = (SHAPES[name](np.random.default_rng(77)).data for name in ("skewed noise", "200 steps"))
+    note = fit(skewed, 1.0).diagnose().advice[0]
+    assert all(words in note for words in ("alternate at random", "StudentT()", "Mixture()"))
+    assert "weight of 0.30" in fit(skewed, 0.3).diagnose().advice[0]
+    assert "Mixture()" not in fit(clean).diagnose().verdict
+
+
+@pytest.mark.parametrize(("stay", "apart"), [(0.5, 4.0), (0.65, 2.2), (0.35, 2.2)])
+def test_fast_states_that_lie_apart_or_have_memory_keep_weight_one(stay, apart):
+    case = levels(3_000, sticky_matrix(2, stay), [0, apart], np.random.default_rng(77))
+    post = fit(case.data)
+    assert post.likelihood_weight == 1
+    assert len(set(post.states)) == 2
 
 
 def test_symbols_keep_weight_one_and_a_number_fixes_it():
