@@ -26,7 +26,7 @@ from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.result import Posterior
 from hdphmm.posterior.resuming import carry_out
 from hdphmm.samplers.beam import default_cap
-from hdphmm.samplers.memory import require_fit
+from hdphmm.samplers.memory import bind_if_it_fits
 from hdphmm.samplers.restaurant import MixtureProblem, Restaurant
 from hdphmm.samplers.split_merge import default_rate
 from hdphmm.samplers.sweep import Sampler
@@ -95,8 +95,7 @@ class DPMixture:
             data, lambda table: as_sequences(table, time=False, columns=columns, symbolic=symbolic)
         )
         emission = self.emission or default_emission(rows)
-        require_fit(rows, emission, chains, draws, workers, np.inf)
-        family = emission.bind(rows)
+        family = bind_if_it_fits(rows, emission, chains, draws, workers, np.inf)
         if family.lags:
             raise ModelError("A mixture's rows have no order, so its emission cannot have lags. Use HDPHMM.")
         gamma = _CONCENTRATION if self.concentration is None else self.concentration

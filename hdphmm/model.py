@@ -11,7 +11,8 @@ import numpy as np
 from hdphmm.arrays import Seed
 from hdphmm.data import Sequences, as_sequences
 from hdphmm.data.limits import MAX_STEPS
-from hdphmm.data.remote import apply_to, read_sequences
+from hdphmm.data.remote_reading import read_sequences
+from hdphmm.data.sampling import from_sample
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions import Emission, Gaussian
 from hdphmm.models.emissions.independent import default_emission
@@ -31,7 +32,7 @@ from hdphmm.posterior.result import Posterior
 from hdphmm.posterior.resuming import carry_out
 from hdphmm.posterior.storage import FilePath
 from hdphmm.samplers.beam import default_cap
-from hdphmm.samplers.memory import require_fit, require_memory
+from hdphmm.samplers.memory import bind_if_it_fits, require_memory
 from hdphmm.samplers.run import Problem
 from hdphmm.samplers.split_merge import default_rate
 from hdphmm.samplers.sticks import MOST_STATES
@@ -153,7 +154,7 @@ class HDPHMM:
             kernels, which on a CPU are faster.
         client : dask.distributed.Client, optional
             A cluster to run on, with the same draws. `workers` then limits how many of its threads are used, and
-            `data`, or its sequences, may be delayed objects or futures for the workers to read: see docs/scale.md.
+            `data`, or its sequences, may be Dask's objects, for the workers to read: see docs/scale.md.
         checkpoint : path, optional
             A file that the fit keeps up to date. After a crash, the same call continues from it, and so does
             `hdphmm.load(path).resume()`. A file that holds anything else is refused.
@@ -175,13 +176,11 @@ class HDPHMM:
         )
         kernel = self._sampler(len(sequences), sampler, split_merge, truncation, slice_cap)
         emission, truncated = self._emission(sequences), kernel.prior.truncation
-        apply_to(sequences, lambda own: require_fit(own, emission, chains, draws, workers, truncated))
+        family = bind_if_it_fits(sequences, emission, chains, draws, workers, truncated)
         start = None if init is None else as_labelling(init, sequences, "init", kernel.prior.truncation)[0]
         constraint = () if known is None else as_labelling(known, sequences, "known", kernel.prior.truncation)
         automatic = self.likelihood_weight == "auto"
-        family = apply_to(sequences, emission.bind).weighted(
-            1.0 if automatic else float(self.likelihood_weight)
-        )
+        family = family.weighted(1.0 if automatic else float(self.likelihood_weight))
         if sampler == "direct" and not family.conjugate:
             raise ModelError(
                 "sampler='direct' integrates the parameters out, which this emission does not allow: it is not "
@@ -220,7 +219,7 @@ class HDPHMM:
         sequences, rng = as_sequences(data, symbolic=self._symbolic, **reading), np.random.default_rng(seed)
         size = 8 * draws * (sequences.values.size + len(sequences))
         require_memory(size, f"Drawing {draws:,} series of {len(sequences):,} steps", "Ask for fewer draws.")
-        family = self._emission(sequences).bind(sequences)
+        family = from_sample(sequences, self._emission(sequences).bind)
         return [self._prior_draw(family, sequences, rng) for _ in range(draws)]
 
     def _prior_draw(self, family: Any, like: Sequences, rng: np.random.Generator) -> Simulation:

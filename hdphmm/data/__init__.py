@@ -1,7 +1,8 @@
 """Data in and out, and the one internal form of sequences.
 
-the internal form    sequences, limits
-from Python objects  convert, tables, encode, ordering, remote
+the internal form    sequences, sampling, limits
+from Python objects  convert, tables, encode, ordering
+on a cluster         remote, remote_reading
 back into them       containers, future
 from table files     reading, options, sheets, delimited, layout, source, roles, cells, dates, text
 to files             writing, dataset, labels

@@ -1,6 +1,6 @@
 """The one conversion from whatever the user has to `Sequences`."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -9,19 +9,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hdphmm.data.assembly import (
+    Symbolic,
+    arrange,
+    as_names,
+    fill_in,
+    for_each,
+    lay_out,
+    like_first,
+    match,
+    refuse_empty_columns,
+    require_one_cut,
+    whole_table,
+)
 from hdphmm.data.containers import Grouping
-from hdphmm.data.encode import encode, encode_like
-from hdphmm.data.limits import check_size
-from hdphmm.data.ordering import cut, offsets_of, regroup, sort_by_time
-from hdphmm.data.sequences import Column, Sequences, listing, positions
-from hdphmm.data.tables import Table, as_array, as_table, library_of, time_dimensions
+from hdphmm.data.encode import encode_like
+from hdphmm.data.sequences import Column, Sequences
+from hdphmm.data.tables import Table, as_array, library_of, time_dimensions
 from hdphmm.errors import DataError
 
 # Plain lists of one length look like the rows of a table when there are this many, and this many times
 # more lists than values in each.
 _MANY_LISTS, _TALL = 20, 4
-
-Symbolic = Callable[[Hashable], bool]
 
 
 def as_sequences(
@@ -59,10 +68,8 @@ def as_sequences(
     (array([ 1.,  0., nan,  2.]), array([0, 3, 4]), ('a', 'b', 'c'))
     """
     result = _convert(data, None, lengths, sequence, time, columns, symbolic)
-    if result is not data and (empty := np.flatnonzero(np.isnan(np.fmax.reduce(result.values)))).size:
-        names = listing([result.columns[j].name for j in empty])
-        advice = "" if empty.size == len(result.columns) else " Leave it out with columns=."
-        raise DataError(f"Every value of column {names} is missing, so there is nothing to fit.{advice}")
+    if result is not data:
+        refuse_empty_columns(result.values, result.columns)
     return result
 
 
@@ -104,37 +111,16 @@ def _convert(
     columns: Any,
     symbolic: Symbolic | None = None,
 ) -> Sequences:
-    if columns is not None:
-        columns = list(columns) if pd.api.types.is_list_like(columns) else [columns]
-        if len(set(columns)) < len(columns):
-            raise DataError(f"columns= names a column twice: {listing(columns)}.")
+    columns = as_names(columns)
     if isinstance(data, Sequences):
         if lengths is not None or sequence is not None or time is not None:
             raise DataError("These data are already cut and ordered. Drop lengths=, sequence= and time=.")
         return data if columns is None or like is not None else data.select(columns)
-    if lengths is not None and sequence is not None:
-        raise DataError("Give either lengths= or sequence=, not both.")
     grouping, items, dimension = _split(data, sequence, time, flat=lengths is not None)
-    if grouping != "one" and (lengths is not None or sequence not in (None, dimension)):
-        raise DataError("lengths= and sequence= cut one array or table, but these data are already many.")
+    require_one_cut(grouping, lengths, sequence, dimension)
     tables = _tables(items, like, grouping, sequence if grouping == "one" else None, time, columns)
-    offsets = offsets_of([len(table) for table in tables])
-    check_size(offsets[-1], len(tables[0].names))
-    result = Sequences(
-        values=np.empty((offsets[-1], 0)),
-        offsets=offsets,
-        columns=like or tuple(Column(name) for name in tables[0].names),
-        names=tuple(items),
-        grouping=grouping,
-        containers=tuple(table.container for table in tables),
-        sequence_name=dimension,
-    )
-    result = _encode(result, tables, like is not None, symbolic)
-    if lengths is not None:
-        result = cut(result, lengths)
-    if tables[0].groups is not None:
-        result = regroup(result, tables[0].groups, sequence)
-    result = sort_by_time(result, [table.clock for table in tables])
+    result = lay_out(tables, grouping, list(items), like, dimension)
+    result = arrange(fill_in(result, tables, like is not None, symbolic), tables, lengths, sequence)
     return result if result.order is None else replace(result, values=result.values[result.order])
 
 
@@ -197,65 +183,11 @@ def _tables(items: dict, like: tuple[Column, ...] | None, grouping: Grouping, *k
     """Take every object apart, with its columns in the order of `like` or else of the first object."""
     if not items:
         raise DataError("The data are empty: there are no sequences.")
-    tables: list[Table] = []
-    for name, item in items.items():
-        try:
-            table = as_table(item, *keywords)
-            if 0 in table.cells.shape:
-                raise DataError(f"The data are empty: {len(table)} steps of {len(table.names)} features.")
-            if like is not None:
-                table = _match(table, [column.name for column in like], "the model has")
-            elif tables:
-                table = _match(table, tables[0].names, "the first sequence has", exactly=True)
-        except DataError as error:
-            if grouping == "one":
-                raise
-            raise DataError(f"In sequence {name!r}: {error}") from None
-        tables.append(table)
-    return tables
-
-
-def _match(table: Table, names: Sequence[Hashable], owner: str, exactly: bool = False) -> Table:
-    if table.names == tuple(names):
-        return table
-    same_width = len(table.names) == len(names)
-    positional = list(names) == list(range(len(names)))
-    if set(names) <= set(table.names) and (same_width or not (exactly or positional)):
-        return table.take(positions(names, table.names))
-    if same_width and (positional or not table.named):
-        return table
-    if table.named and not positional:
-        raise DataError(f"The columns are {listing(table.names)}, but {owner} {listing(names)}.")
-    raise DataError(
-        f"The data were understood as {len(table)} steps of {len(table.names)} columns, but {owner} "
-        f"{len(names)}. Rows are steps, and one dimension is one column."
-    )
-
-
-def _encode(data: Sequences, tables: list[Table], fixed: bool, symbolic: Symbolic | None) -> Sequences:
-    """Fill in the values, in the user's row order, and the symbols unless they are `fixed`."""
-    columns = list(data.columns)
-    arrays = [table.cells for table in tables if isinstance(table.cells, np.ndarray)]
-    if len(arrays) == len(tables) and all(column.symbols is None for column in columns):
-        # Numba types a read-only array differently, and would compile every kernel again for it.
-        joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-        values = np.require(joined, np.float64, ["C", "A", "W"])
-    else:
-        values = np.empty((len(data), len(columns)))
-        for j, column in enumerate(columns):
-            parts, locate = [table.column(j) for table in tables], partial(data.locate, column=j)
-            if fixed:
-                values[:, j] = encode_like(parts, column, locate)
-            else:
-                values[:, j], columns[j] = encode(
-                    parts, column.name, locate, bool(symbolic and symbolic(column.name))
-                )
-    if (infinite := np.isinf(values)).any():
-        step, j = divmod(int(infinite.argmax()), len(columns))
-        raise DataError(
-            f"Found an infinite value at {data.locate(step, j)}. Correct it, or mark it as missing with NaN."
-        )
-    return replace(data, values=values, columns=tuple(columns))
+    tables = for_each(grouping, items, lambda item: whole_table(item, *keywords), items.values())
+    if like is None:
+        return for_each(grouping, items, partial(like_first, tables[0].names), tables)
+    names = [column.name for column in like]
+    return for_each(grouping, items, lambda table: match(table, names, "the model has"), tables)
 
 
 def _as_rows(new: Any, like: tuple[Column, ...]) -> Any:

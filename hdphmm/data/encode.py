@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdphmm.arrays import Floats
+from hdphmm.arrays import Floats, Ints
 from hdphmm.data.limits import check_symbols
 from hdphmm.data.sequences import Column, listing
 from hdphmm.errors import DataError
@@ -20,10 +20,13 @@ Locator = Callable[[int], str]
 _MOST_DIGIT_SYMBOLS = 10
 
 
-def encode(parts: list[pd.Series], name: Hashable, locate: Locator, symbolic: bool) -> tuple[Floats, Column]:
+def encode(
+    parts: list[pd.Series], name: Hashable, locate: Locator, symbolic: bool, repeats: Ints | None = None
+) -> tuple[Floats, Column]:
     """Encode a column given as a part per sequence; `locate` describes a step of the joined parts.
 
     symbolic : whether the user has said that it holds symbols, so that digits in text are no mistake.
+    repeats : how many steps each cell stands for, if these are `distinct_cells`.
     """
     declared = [part.cat.categories for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]
     cells = _join(parts, locate)
@@ -38,7 +41,7 @@ def encode(parts: list[pd.Series], name: Hashable, locate: Locator, symbolic: bo
         symbols = (False, True)
     else:
         if not symbolic:
-            _refuse_numbers_among_text(codes, seen, locate)
+            _refuse_numbers_among_text(codes, seen, locate, repeats)
         symbols = tuple(sorted(seen, key=str))
     column = Column(name, symbols)
     return _recode(codes, seen, column, locate), column
@@ -59,6 +62,23 @@ def encode_like(parts: list[pd.Series], column: Column, locate: Locator) -> Floa
         f"Found {seen[codes[step]]!r} at {locate(step)}, but that column holds numbers. "
         "Replace it with a number, or with NaN if it is missing."
     )
+
+
+def holds_symbols(part: pd.Series) -> bool:
+    """Whether this part alone keeps its column from being one of numbers."""
+    return isinstance(part.dtype, pd.CategoricalDtype) or not _holds_numbers(part)
+
+
+def distinct_cells(
+    parts: list[pd.Series], name: Hashable, locate: Locator
+) -> tuple[list[pd.Series], Ints, Ints]:
+    """Short parts from which `encode` makes the same column, and each cell's first step and its repeats."""
+    cells = _join(parts, locate)
+    codes, seen = _factorize(cells, locate)
+    check_symbols(len(seen), name)
+    _, steps, repeats = np.unique(codes, return_index=True, return_counts=True)
+    declared = [part.iloc[:0] for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]
+    return [*declared, cells.iloc[steps]], steps, repeats
 
 
 def _join(parts: list[pd.Series], locate: Locator) -> pd.Series:
@@ -112,13 +132,15 @@ def _first(codes: np.ndarray, marked: np.ndarray) -> int:
     return int(np.argmax(np.append(marked, False)[codes]))
 
 
-def _refuse_numbers_among_text(codes: np.ndarray, seen: list[Any], locate: Locator) -> None:
+def _refuse_numbers_among_text(
+    codes: np.ndarray, seen: list[Any], locate: Locator, repeats: Ints | None
+) -> None:
     """Keep a column of numbers with a stray word from being fitted as categories."""
     advice = "If the column does hold symbols, fit it with Categorical(), or make it a pandas Categorical."
     is_text = np.array([isinstance(symbol, str | bytes) for symbol in seen])
     text = pd.Series([symbol if isinstance(symbol, str) else None for symbol in seen], dtype="string")
     numeric = pd.to_numeric(text.str.replace(",", "."), errors="coerce").notna().to_numpy()
-    counts = np.bincount(codes[codes >= 0], minlength=len(seen))
+    counts = np.bincount(codes + 1, repeats, len(seen) + 1)[1:]
     if is_text.all() and 2 * counts[numeric].sum() < counts.sum():
         return
     if is_text.all() and numeric.all():

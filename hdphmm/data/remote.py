@@ -1,25 +1,51 @@
-"""Data that the workers of a Dask cluster read, and keep."""
+"""Data whose values stay on the workers of a Dask cluster, each of which has some."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import fields
+from contextlib import contextmanager, suppress
+from dataclasses import fields, replace
 from functools import partial
-from typing import Any, TypeGuard, TypeVar
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeGuard
 
-from hdphmm.data.convert import as_sequences
-from hdphmm.data.sequences import Sequences
+import numpy as np
+import psutil
+
+from hdphmm.arrays import Floats, Ints
+from hdphmm.data.sequences import Extract, Result, Sequences, Steps, as_indices
 from hdphmm.errors import DataError
 
-Result = TypeVar("Result")
+_MARK = re.compile(r"\x00(\d+)\x00")
+
+
+class Sources(NamedTuple):
+    """Futures of consecutive rows of values.
+
+    edges : (futures + 1,) the first row of each, and the end. rows : the row of each step, if they differ.
+    """
+
+    client: Any
+    futures: Sequence[Any]
+    edges: Ints
+    rows: Ints | None
 
 
 class RemoteSequences(Sequences):
-    """Sequences whose values stay on a worker until something here asks for `values`.
+    """Sequences whose values stay on the workers until something here asks for `values`.
 
-    future : of the whole `Sequences`. A copy that `dataclasses.replace` made has its values, and no future.
+    A copy that `dataclasses.replace` made has its values, and no sources.
     """
 
-    future: Any = None
+    sources: Sources
+
+    @classmethod
+    def of(cls, layout: Sequences, sources: Sources) -> "RemoteSequences":
+        """Sequences like `layout` in all but their values."""
+        data = object.__new__(cls)
+        vars(data).update(vars(layout), sources=sources)
+        del vars(data)["values"]
+        return data
 
     def __len__(self) -> int:
         return int(self.offsets[-1])
@@ -27,57 +53,95 @@ class RemoteSequences(Sequences):
     def __getattr__(self, name: str) -> Any:
         if name != "values":
             raise AttributeError(name)
-        values = vars(self)["values"] = _on_worker(_values, self.future)
+        if (size := 8 * len(self) * len(self.columns)) > (free := psutil.virtual_memory().available):
+            raise DataError(
+                f"This needs all the data's values here, {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free. "
+                "states, summary(), segments() and diagnose() need none; saving and checkpoints do."
+            )
+        values = np.empty((len(self), len(self.columns)))
+        for window in self.windows:
+            values[window.start : window.stop] = self.apply(lambda own: own.values, [window])[0]
+        vars(self)["values"] = values
         return values
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sequences, tuple(getattr(self, field.name) for field in fields(self))
 
+    def apply(self, function: Callable[[Sequences], Result], selections: Iterable[Steps]) -> list[Result]:
+        if not is_remote(self):
+            return super().apply(function, selections)
+        with placing_errors(self):
+            return results(self.sources.client, self.submit(function, selections))
+
+    def submit(
+        self, function: Callable[[Sequences], Any], selections: Iterable[Steps], worker: str | None = None
+    ) -> list[Any]:
+        """The futures of `apply`, on this worker or else on one that has some of the steps.
+
+        Rows are picked out where they are, so that no others move.
+        """
+        client, sources, edges, rows = self.sources
+        if client.status != "running":
+            raise DataError(
+                "This needs the data's values, which stayed on a cluster whose client is now closed. "
+                "Call it, or post.save(path), while the client is open."
+            )
+        holders, futures = client.who_has(list(sources)), []
+
+        def beside(number: int, task: Callable[[Floats], Any]) -> Any:
+            workers = list(holders.get(sources[number].key, ())) or None
+            return client.submit(task, sources[number], pure=False, **preferring(workers))
+
+        for steps in selections:
+            blank = Extract(
+                np.empty((0, 0)), self.offsets_within(steps), self.columns, place=partial(mark, steps)
+            )
+            picks, order = _picks(as_indices(steps) if rows is None else rows[as_indices(steps)], edges)
+            task = partial(_of_parts, function, blank, order)
+            if len(picks) == 1 and worker is None:
+                futures.append(beside(picks[0][0], partial(_of_rows, task, picks[0][1])))
+            else:
+                parts = [beside(number, itemgetter(own)) for number, own in picks]
+                futures.append(client.submit(task, *parts, pure=False, **preferring(worker and [worker])))
+        return futures
+
 
 def is_remote(data: Sequences) -> TypeGuard[RemoteSequences]:
-    """Whether only a worker has the values."""
+    """Whether only the workers have the values."""
     return "values" not in vars(data)
 
 
-def future_on(client: Any, data: Sequences) -> Any:
-    """The future of data that only this client's cluster has, or else None."""
-    return data.future if is_remote(data) and data.future.client is client else None
+def held_by(client: Any, data: Sequences) -> RemoteSequences | None:
+    """The data if only this client's workers have their values, and otherwise None."""
+    return data if is_remote(data) and data.sources.client is client else None
 
 
-def apply_to(data: Sequences, function: Callable[[Sequences], Result]) -> Result:
-    """A function of the data, computed where their values are."""
-    return _on_worker(function, data.future) if is_remote(data) else function(data)
+def preferring(workers: Any) -> dict[str, Any]:
+    """The keywords that send a task to these workers, if there are any, for as long as one of them lives."""
+    return {"workers": workers, "allow_other_workers": True} if workers else {}
 
 
-def read_sequences(data: Any, client: Any, **reading: Any) -> Sequences:
-    """`as_sequences`, on a worker if the data or their sequences are Dask's delayed objects or futures."""
-    items = data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else [data]
-    if not any(_is_deferred(kind) for kind in set(map(type, items))):
-        return as_sequences(data, **reading)
-    if client is None:
-        raise DataError(
-            "These data are Dask's delayed objects or futures. Pass client=, or compute them first."
-        )
-    import dask
-
-    future = client.compute(dask.delayed(partial(as_sequences, **reading), pure=False)(data))
-    sequences = object.__new__(RemoteSequences)
-    vars(sequences).update(_on_worker(_all_but_values, future), future=future)
-    return sequences
+def mark(steps: Steps, step: int) -> str:
+    """Stands for a step's place in a worker's error, as only the driver has the names and times."""
+    return f"\0{steps[step]}\0"
 
 
-def _is_deferred(kind: type) -> bool:
-    return any(own.__module__ in ("dask.delayed", "distributed.client") for own in kind.__mro__)
-
-
-def _on_worker(function: Callable[[Sequences], Result], future: Any) -> Result:
-    if future.client.status != "running":
-        raise DataError(
-            "This needs the data's values, which stayed on a cluster whose client is now closed. "
-            "Call it, or post.save(path), while the client is open."
-        )
+@contextmanager
+def placing_errors(data: Sequences) -> Iterator[None]:
+    """Replace each `mark` in an error from the workers with that step's place in the data."""
     try:
-        return future.client.submit(function, future, pure=False).result()
+        yield
+    except DataError as error:
+        error.args = (_MARK.sub(lambda found: data.locate(int(found[1])), str(error)),)
+        raise
+
+
+def results(client: Any, futures: list[Any]) -> list[Any]:
+    """The futures' results, or the error of the first in order that failed."""
+    try:
+        with suppress(DataError):
+            return client.gather(futures)
+        return [future.result() for future in futures]
     except CancelledError as error:
         raise DataError(
             "The cluster has lost the data, and cannot read them again. Give them as dask.delayed objects or "
@@ -85,9 +149,24 @@ def _on_worker(function: Callable[[Sequences], Result], future: Any) -> Result:
         ) from error
 
 
-def _values(data: Sequences) -> Any:
-    return data.values
+def _picks(rows: Ints, edges: Ints) -> tuple[list[tuple[int, slice | Ints]], Ints | None]:
+    """The number of each source that has some of the rows, with its own, and the order to put them back in."""
+    order = None if np.all(rows[1:] > rows[:-1]) else np.argsort(np.argsort(rows))
+    rising = rows if order is None else np.sort(rows)
+    picks: list[tuple[int, slice | Ints]] = []
+    for number, own in enumerate(np.split(rising, np.searchsorted(rising, edges[1:-1]))):
+        if len(own):
+            low, high = int(own[0] - edges[number]), int(own[-1] - edges[number]) + 1
+            picks.append((number, slice(low, high) if high - low == len(own) else own - edges[number]))
+    return picks, order
 
 
-def _all_but_values(data: Sequences) -> dict[str, Any]:
-    return {field.name: getattr(data, field.name) for field in fields(data) if field.name != "values"}
+def _of_rows(task: Callable[[Floats], Result], rows: slice | Ints, values: Floats) -> Result:
+    return task(values[rows])
+
+
+def _of_parts(
+    function: Callable[[Sequences], Result], blank: Extract, order: Ints | None, *parts: Floats
+) -> Result:
+    values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return function(replace(blank, values=values if order is None else values[order]))

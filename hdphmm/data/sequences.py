@@ -1,9 +1,9 @@
 """The one internal form of the data: sequences laid end to end in one array."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,12 @@ from hdphmm.arrays import Floats, Ints
 from hdphmm.data.containers import Container, Grouping, gather
 from hdphmm.data.future import continue_index
 from hdphmm.errors import DataError
+
+Result = TypeVar("Result")
+Steps = range | Ints
+"""Some steps, in rising order."""
+
+WINDOW, _WINDOW_CELLS, _LEAST_WINDOW = 2**18, 2**22, 2**14
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,10 @@ class Sequences:
 
     def locate(self, step: int, column: int | None = None) -> str:
         """Say where a step, and a column given by position, are in the user's data. Rows count from 0."""
+        place = self._place(step)
+        return place if column is None else f"{place}, column {self.columns[column].name!r}"
+
+    def _place(self, step: int) -> str:
         i = int(np.searchsorted(self.offsets, step, side="right")) - 1
         container, first = self._container(i)
         row = int(step if self.order is None else self.order[step]) - first
@@ -146,7 +156,7 @@ class Sequences:
             place += f" ({label})"
         if self.n_sequences > 1 or self.grouping == "dict":
             place = f"sequence {self.names[i]!r}, {place}"
-        return place if column is None else f"{place}, column {self.columns[column].name!r}"
+        return place
 
     def wrap(self, array: np.ndarray, name: Hashable = None, columns: Any = None) -> Any:
         """Give a (steps,) or (steps, m) array back in the user's container and row order.
@@ -172,11 +182,65 @@ class Sequences:
         values = np.ascontiguousarray(self.values[:, chosen])
         return replace(self, values=values, columns=tuple(self.columns[j] for j in chosen))
 
+    @property
+    def whole(self) -> "Sequences":
+        """All the data, if these are a sample of them."""
+        return self
+
+    @property
+    def windows(self) -> list[range]:
+        """The steps in stretches that one process can always hold. Their length is a power of 2."""
+        size = min(WINDOW, max(2 ** (_WINDOW_CELLS // len(self.columns)).bit_length() // 2, _LEAST_WINDOW))
+        return [range(start, min(start + size, len(self))) for start in range(0, len(self), size)]
+
+    def scan(self, function: Callable[["Sequences"], Result], margin: int = 0) -> list[Result]:
+        """A function of each of the `windows` of all the data, widened by `margin` steps on both sides."""
+        return self.apply(function, [self.around(window, margin) for window in self.windows])
+
+    def around(self, steps: range, margin: int) -> range:
+        """These steps, and up to `margin` more on both sides."""
+        return range(max(steps.start - margin, 0), min(steps.stop + margin, len(self)))
+
+    def apply(self, function: Callable[["Sequences"], Result], selections: Iterable[Steps]) -> list[Result]:
+        """A function of the `Extract` of each selection, computed where the values are."""
+        return [function(self._extract(steps)) for steps in selections]
+
+    def offsets_within(self, steps: Steps) -> Ints:
+        """The offsets of an `Extract` of these steps."""
+        if isinstance(steps, range):
+            return np.unique(np.clip(self.offsets - steps.start, 0, len(steps)))
+        return np.union1d(np.searchsorted(steps, self.offsets), np.flatnonzero(np.diff(steps) > 1) + 1)
+
+    def placer(self, steps: Steps) -> Callable[[int], str]:
+        """The `place` of an `Extract` of these steps."""
+        return lambda step: self.locate(int(steps[step]))
+
+    def _extract(self, steps: Steps) -> "Sequences":
+        if len(steps) == len(self):
+            return self
+        values = self.values[slice(steps.start, steps.stop) if isinstance(steps, range) else steps]
+        return Extract(values, self.offsets_within(steps), self.columns, place=self.placer(steps))
+
     def _container(self, i: int) -> tuple[Container, int]:
         """Return the container that sequence `i` came in, and the step at which that container starts."""
         if self.grouping == "one":
             return self.containers[0], 0
         return self.containers[i], int(self.offsets[i])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Extract(Sequences):
+    """Some steps of longer data, with a new sequence wherever they skip. `place` says where each came from."""
+
+    place: Callable[[int], str] = field(kw_only=True)
+
+    def _place(self, step: int) -> str:
+        return self.place(step)
+
+
+def as_indices(steps: Steps) -> Ints:
+    """The steps as an array."""
+    return np.arange(steps.start, steps.stop) if isinstance(steps, range) else steps
 
 
 def positions(wanted: Sequence[Hashable], names: Sequence[Hashable]) -> list[int]:

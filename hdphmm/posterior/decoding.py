@@ -67,6 +67,10 @@ class Decoder:
             self, models=tuple(model._replace(labels=numbers[model.labels]) for model in self.models)
         )
 
+    def no_messages(self) -> list[Floats]:
+        """For each model, what stands for the step beyond either end of a series."""
+        return [np.zeros(len(model.parameters)) for model in self.models]
+
     def unweighted(self) -> "Decoder":
         """The same draws, with likelihoods that are densities."""
         return replace(self, family=self.family.weighted(1.0))
@@ -98,6 +102,8 @@ class Passes:
 
     rows, first, known : as in `Shard`. before : what each sequence continues from, or None if they start afresh.
     kept : what `smoothed` gives, if that is already known.
+    entries, exits : if these steps lie within a longer series, each model's filter at the step before, and its
+        smoothed probabilities at the step after. Smoothing leaves in `exits` those of the first step.
     """
 
     decoder: Decoder
@@ -106,6 +112,8 @@ class Passes:
     known: Labels | None = None
     before: Beliefs | None = None
     kept: tuple[tuple[slice, Floats], ...] = ()
+    entries: list[Floats] | None = None
+    exits: list[Floats] | None = None
 
     @cached_property
     def _blocks(self) -> list[slice]:
@@ -153,7 +161,7 @@ class Passes:
 
     def filtered(self, blocks: list[slice] | None = None) -> Iterator[Filtered]:
         """The forward pass of every model over the first block, then over the second, and so on."""
-        entries = [np.zeros(len(model.parameters)) for model in self.decoder.models]
+        entries = list(self.entries or self.decoder.no_messages())
 
         def forward(block: slice, number: int) -> Filtered:
             part = self._forward(block, number, entries[number])
@@ -168,8 +176,8 @@ class Passes:
             yield from self.kept
             return
         models, blocks = self.decoder.models, self._blocks[::-1]
-        entries = [[np.zeros(len(model.parameters))] for model in models]
-        exits = [own[0].copy() for own in entries]
+        entries = [[own] for own in self.entries or self.decoder.no_messages()]
+        exits = self.exits or self.decoder.no_messages()
         for part in self.filtered(self._blocks[:-1]):
             entries[part.model].append(part.last)
 

@@ -1,7 +1,7 @@
 """A run's stored draws under one set of labels."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from hdphmm.data.remote import is_remote
 from hdphmm.posterior.alignment import match_labels, most_typical, order_of_appearance
 from hdphmm.posterior.decoding import Decoder, Passes, finite_model
 from hdphmm.posterior.phases import joined_draws
+from hdphmm.posterior.relay import relayed_states
 from hdphmm.samplers.memory import require_memory
 from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import Draw, Problem, Run
@@ -106,16 +107,18 @@ class LabelledDraws:
         # Long series pin their parameters down, so fewer draws give the same average.
         most = int(np.clip(1_000_000 // len(problem.data), 16, 400))
         decoder = self.decoder_of(evenly_spaced(len(self.draws), most))
-        keep = len(problem.data) * decoder.labels <= MOST_KEPT and not is_remote(problem.data)
-        states, kept = problem.apply(partial(_decode, decoder, keep))
+        states, kept = _decode(decoder, problem)
         numbers = order_of_appearance(states, decoder.labels, len(problem.known_names))
         for _, probabilities in kept:
             probabilities[:] = probabilities.take(np.argsort(numbers), axis=1)
         return numbers, numbers.astype(np.int32)[states], decoder.renumbered(numbers), kept
 
 
-def _decode(decoder: Decoder, keep: bool, problem: Problem) -> tuple[Labels, Blocks]:
+def _decode(decoder: Decoder, problem: Problem) -> tuple[Labels, Blocks]:
     """The training data's states, none of which is the one not yet seen, and their probabilities if kept."""
+    if is_remote(problem.data):
+        return relayed_states(decoder, problem), ()
+    keep = len(problem.data) * decoder.labels <= MOST_KEPT
     passes = Passes(decoder, problem.rows, problem.first, problem.known)
     if keep:
         passes = replace(passes, kept=tuple(passes.smoothed()))

@@ -6,6 +6,7 @@ import numpy as np
 
 from hdphmm.arrays import Floats, Ints, Labels
 from hdphmm.compiled import brief
+from hdphmm.data import Sequences
 from hdphmm.samplers.paths import expand_runs, run_lengths
 from hdphmm.samplers.run import TRACED, Chain, Draw, Problem
 from hdphmm.samplers.search import search
@@ -27,7 +28,7 @@ def start_chain(
     searched = _for_search(problem) if search_to > 0 else problem
     shard, rng = searched.shard(), np.random.default_rng(seed)
     shard.team = team
-    state = problem.sampler.start(shard, _first_path(problem, init), rng)
+    state = problem.sampler.start(shard, _first_path(problem, shard, init), rng)
     if search_to > 0:
         state = search(state, shard, problem.sampler, search_to, rng)
     if searched is not problem:
@@ -47,17 +48,14 @@ def _for_search(problem: Problem) -> Problem:
     family = problem.family
     if not (family.latent and family.conjugate) or family.lags:
         return problem
-    values = problem.data.values
-    stretches = values[: len(values) // _LONG_GAP * _LONG_GAP].reshape(-1, _LONG_GAP, values.shape[1])
-    absent, summed = (
-        np.logical_and.reduce(np.isnan(stretches), axis=1),
-        problem.weighted(np.nextafter(family.weight, 0.0).item()),
-    )
-    return (
-        summed
-        if (absent.any(axis=1) & ~absent.all(axis=1)).any() and not summed.family.conjugate
-        else problem
-    )
+    summed = problem.weighted(np.nextafter(family.weight, 0.0).item())
+    return summed if not summed.family.conjugate and any(problem.data.scan(_has_long_gap)) else problem
+
+
+def _has_long_gap(data: Sequences) -> bool:
+    stretches = data.values[: len(data) // _LONG_GAP * _LONG_GAP].reshape(-1, _LONG_GAP, len(data.columns))
+    absent = np.logical_and.reduce(np.isnan(stretches), axis=1)
+    return bool((absent.any(axis=1) & ~absent.all(axis=1)).any())
 
 
 def advance_chain(
@@ -78,12 +76,13 @@ def advance_chain(
     return _at_rest(state, shard, rng, np.concatenate([chain.trace, trace]), (*chain.stored, *stored))
 
 
-def _first_path(problem: Problem, init: Labels | None) -> Labels:
+def _first_path(problem: Problem, shard: Shard, init: Labels | None) -> Labels:
     """Labels from 0 with no gaps, in which the known states come first. By default, the family's first labels."""
     path = np.zeros(len(problem.data), np.int32) if init is None else init
     if init is None and problem.known is None:
-        most = int(min(problem.sampler.prior.truncation, _MOST_FIRST_STATES))
-        path = np.minimum(problem.apply(lambda own: own.family.first_labels(own.rows)), most - 1)
+        family, most = shard.family, int(min(problem.sampler.prior.truncation, _MOST_FIRST_STATES))
+        labelled = shard.by_span(lambda rows, _: family.first_labels(rows), None, path)
+        path = np.minimum(np.concatenate([*labelled]), most - 1)
     if problem.known is not None:
         given = problem.known >= 0
         # Each starting label becomes the known state that it overlaps most, if there is one.

@@ -4,12 +4,15 @@ import contextlib
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from hdphmm.data import Sequences
+from hdphmm.data.remote import is_remote
+from hdphmm.data.sampling import from_sample
 from hdphmm.errors import ModelError
-from hdphmm.models.emissions.family import Emission
+from hdphmm.models.emissions.family import Emission, Family
 from hdphmm.samplers.run import DRAW_BUDGET, TRACED
 from hdphmm.samplers.runner import chains_at_once
 from hdphmm.samplers.team import usable_cores
@@ -71,16 +74,16 @@ def require_table(steps: int, states: int) -> None:
 def fit_bytes(
     data: Sequences, emission: Emission, chains: int, draws: int, workers: int | None, truncation: float
 ) -> dict[str, float]:
-    """The most that a fit holds at once, roughly, by what it grows with."""
-    row, state, latent = emission.footprint(data)
+    """The most that a fit holds at once, roughly, by what it grows with. A sample of the data will do."""
+    (row, state, latent), steps = emission.footprint(data), len(data.whole)
     threads, states = (
-        chains_at_once(len(data), chains, workers or usable_cores()),
+        chains_at_once(steps, chains, workers or usable_cores()),
         _STATES if math.isinf(truncation) else truncation,
     )
     # Latent variables give each chain rows of its own, and every step has a few numbers besides.
     rows, draw = 1 + (1 + threads + 2 * chains) * latent, 8.0 * _STATES * (state + _STATES)
     return {
-        "steps": 8.0 * len(data) * (rows * row + 8 * threads),
+        "steps": 8.0 * steps * (rows * row * (not is_remote(data.whole)) + 8 * threads),
         "states": 8.0 * threads * (2 * _CANDIDATES * state + 4 * states**2),
         "draws": 16.0 * chains * draws * len(TRACED)
         + min(chains * draws * draw, max(DRAW_BUDGET, chains * _LEAST_STORED * draw)),
@@ -98,8 +101,19 @@ def require_fit(
         "states": wide,
         "draws": f"Use fewer chains, or fewer draws with thin=10. {wide}",
     }
-    job = f"A fit of {len(data):,} steps × {len(data.columns):,} columns, with {chains:,} chains × {draws:,} draws,"
+    size = f"{len(data.whole):,} steps × {len(data.columns):,} columns"
+    job = f"A fit of {size}, with {chains:,} chains × {draws:,} draws,"
     require_memory(sum(parts.values()), job, advice[max(parts, key=parts.__getitem__)])
+
+
+def bind_if_it_fits(data: Sequences, emission: Emission, *settings: Any) -> Family:
+    """The emission's family for these data, after `require_fit` with these settings."""
+
+    def bind(sample: Sequences) -> Family:
+        require_fit(sample, emission, *settings)
+        return emission.bind(sample)
+
+    return from_sample(data, bind)
 
 
 def _gigabytes(size: float) -> str:

@@ -1,15 +1,14 @@
 """A set of chains at rest: their draws so far, and all that is needed to continue them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Labels
 from hdphmm.data import Sequences
-from hdphmm.data.remote import apply_to, is_remote
+from hdphmm.data.remote import is_remote
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions.family import Family
 from hdphmm.samplers.paths import first_steps
@@ -89,16 +88,6 @@ class Problem:
             vars(problem)["rows"] = self.rows
         return problem
 
-    def without_data(self) -> "Problem":
-        """All that a cluster's worker lacks, if it has the data."""
-        return replace(self, data=None)  # type: ignore[arg-type]
-
-    def apply(self, function: Callable[["Problem"], Any]) -> Any:
-        """A function of the problem, computed where its data are."""
-        if not is_remote(self.data):
-            return function(self)
-        return apply_to(self.data, partial(_with_data, function, self.without_data()))
-
     def shard(self, rows: Floats | Latents | None = None) -> Shard:
         """A new shard of all the data, or of a chain's own rows."""
         shard = self._new_shard(rows if isinstance(rows, np.ndarray) else None)
@@ -117,10 +106,6 @@ class Problem:
         from hdphmm.samplers.jax_shard import DeviceData
 
         return DeviceData(str(self.device), self.family, self.rows, self.first, self.known)
-
-
-def _with_data(function: Callable[[Problem], Any], problem: Problem, data: Sequences) -> Any:
-    return function(replace(problem, data=data))
 
 
 @dataclass(frozen=True, eq=False)

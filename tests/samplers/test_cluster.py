@@ -11,17 +11,28 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, get_worker
+from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba.extending import is_jitted
 
 import hdphmm
-from hdphmm import HDPHMM, AutoRegressive, DataError, Gaussian, ModelError, StudentT
-from hdphmm.data import as_sequences
+from hdphmm import (
+    HDPHMM,
+    AutoRegressive,
+    DataError,
+    Gaussian,
+    Independent,
+    Mixture,
+    ModelError,
+    Poisson,
+    StudentT,
+)
+from hdphmm.data import as_sequences, sequences
 from hdphmm.data.remote import is_remote
 from hdphmm.samplers import run as run_module
-from hdphmm.samplers.cluster import residents, runner, spread
+from hdphmm.samplers.cluster import lines, residents, runner, share, spread
+from hdphmm.samplers.cluster.lines import ResidentsOnLines
 from hdphmm.samplers.cluster.residents import Residents, sent, thread_addresses
 from hdphmm.samplers.messages import pad_transitions
 from hdphmm.samplers.run import Problem
@@ -61,13 +72,13 @@ def client():
 @pytest.fixture
 def calls(monkeypatch):
     """The functions that have been sent to workers."""
-    seen, call = [], Residents.call
+    seen = []
 
-    def record(self, calls):
-        seen.extend(function for _, function in calls)
-        return call(self, calls)
+    def recording(call):
+        return lambda self, calls: seen.extend(function for _, function in calls) or call(self, calls)
 
-    monkeypatch.setattr(Residents, "call", record)
+    for kind in (Residents, ResidentsOnLines):
+        monkeypatch.setattr(kind, "call", recording(kind.call))
     return seen
 
 
@@ -76,7 +87,7 @@ def spreading(monkeypatch, calls):
     """Spreads short data, and checks that it did."""
     monkeypatch.setattr(runner, "LEAST_SPREAD", 0)
     yield
-    assert any(function.func is spread._redraw for function in calls)
+    assert any(function.func is share.redraw for function in calls if isinstance(function, partial))
 
 
 @pytest.fixture
@@ -89,7 +100,7 @@ def short_blocks(monkeypatch):
     ("emission", "sampler"), [(Gaussian(), "beam"), (Gaussian(), "direct"), (StudentT(), "weak-limit")]
 )
 def test_whole_chains_give_the_local_draws(client, monkeypatch, emission, sampler):
-    monkeypatch.setattr(runner, "LEAST_SPREAD", 0 if sampler != "beam" else 10**6)  # These two cannot spread.
+    monkeypatch.setattr(runner, "LEAST_SPREAD", 0 if sampler == "direct" else 10**6)  # That cannot spread.
     fit = partial(HDPHMM(emission).fit, series(400), sampler, chains=2, **QUICK)
     assert_same_draws(fit(client=client), fit())
 
@@ -144,11 +155,11 @@ def test_data_may_end_near_the_edge_of_a_span(client, steps):
 
 
 def test_the_comparison_notices_uniforms_that_are_out_of_step(client, monkeypatch):
-    redraw = spread._redraw
+    redraw = share.redraw
     monkeypatch.setattr(
-        spread,
-        "_redraw",
-        lambda *given: redraw(*given[:3], advance_key(given[3], 2 * given[-1].origin), *given[4:]),
+        share,
+        "redraw",
+        lambda *given: redraw(*given[:3], advance_key(given[3], 2 * given[-1].piece.origin), *given[4:]),
     )
     with pytest.raises(AssertionError):
         assert_same_path_step(client, [200], 2, 2, 0.05)
@@ -165,7 +176,7 @@ def assert_same_path_step(client, lengths, block, threads, cap):
     for shard in (problem.shard(), spread.SpreadShard(problem, chains)):
         sums = [shard.redraw(parameters, transitions, cap, key, np.random.default_rng(key)) for key in (1, 2)]
         results.append((sums, shard.path))
-    chains.residents.close()
+    chains.close()
     np.testing.assert_equal(*results)
 
 
@@ -205,7 +216,41 @@ def test_workers_read_the_data_for_whole_chains(client, tmp_path):
 @pytest.mark.usefixtures("spreading", "short_blocks")
 def test_workers_read_the_data_for_a_spread_chain(client, calls):
     assert_workers_read(client, 1)
-    assert any(function.func is spread._visit for function in calls)
+    assert any(getattr(function, "func", None) is share.visit for function in calls)
+
+
+@pytest.fixture
+def short_windows(monkeypatch):
+    monkeypatch.setattr(sequences, "WINDOW", 256)
+
+
+def awkward(case):
+    """An emission, and sequences that end inside spans and windows, with something rare in the last."""
+    values = series(1_100)
+    table = pd.DataFrame({"x": values[:, 0], "y": values[:, 1]})
+    if case == "symbols":
+        table = table.assign(y=np.abs(table.y).round(), word=np.where(table.x > 0, "up", "down"))
+        table.loc[1_001, "word"] = "rare"
+    elif case == "lags":
+        table.loc[[511, 767], "x"] = 500.0
+    if case not in ("symbols", "lags"):
+        table.loc[1_001, "x"] = table.loc[500:550, "y"] = np.nan
+    emissions = {"symbols": Independent({"y": Poisson()}), "lags": AutoRegressive(2), "t": StudentT()}
+    emissions |= {"gaps": Gaussian(), "mixture": Mixture(2, covariance="diagonal")}
+    return emissions[case], [table[:300], table[300:301], table[301:]]
+
+
+@pytest.mark.usefixtures("spreading", "short_blocks", "short_windows")
+@pytest.mark.parametrize("case", ["symbols", "lags", "t", "gaps", "mixture"])
+def test_data_that_no_process_holds_give_the_local_fit(client, case):
+    emission, tables = awkward(case)
+    model = HDPHMM(emission, likelihood_weight=1.0)
+    init = None if case in ("gaps", "mixture") else [own.x > 0 for own in tables]
+    fit = partial(model.fit, chains=1 + (case == "t"), init=init, **QUICK)
+    post, expected = fit([dask.delayed(own) for own in tables], client=client, workers=3), fit(tables)
+    assert_same_draws(post, expected)
+    pd.testing.assert_frame_equal(post.segments(), expected.segments())
+    assert is_remote(post.run.problem.data)
 
 
 def test_arrays_that_travelled_need_no_kernels_of_their_own(client):
@@ -239,6 +284,24 @@ def test_bad_input_is_refused_with_its_cause(client):
         HDPHMM().fit([dask.delayed(np.array)(own) for own in ([0.0, 1.0], [2.0, np.inf])], client=client)
 
 
+@pytest.mark.usefixtures("short_blocks", "short_windows")
+@pytest.mark.parametrize("sampler", ["beam", "direct"])
+def test_a_value_that_only_the_encoding_refuses_is_placed(client, sampler):
+    counts = pd.Series(np.arange(5_000.0) % 7, pd.date_range("2020", periods=5_000), name="calls")
+    data = {
+        "good": dask.delayed(counts[:300]),
+        "bad": dask.delayed(counts.mask(counts.index == "2030-01-02", 2.5)),
+    }
+    with pytest.raises(DataError, match=r"sequence 'bad', row 3654 \(2030-01-02\), column 'calls' holds 2.5"):
+        HDPHMM(Poisson()).fit(data, sampler, client=client, **QUICK)
+
+
+def test_data_that_must_be_whole_and_fit_on_no_worker_are_refused(client, monkeypatch):
+    monkeypatch.setattr(client, "scheduler_info", lambda: {"workers": {"one": {"memory_limit": 10_000}}})
+    with pytest.raises(ModelError, match="chains with sampler='direct' cannot be spread"):
+        HDPHMM().fit(dask.delayed(series)(400), "direct", client=client, **QUICK)
+
+
 def test_a_call_that_is_always_lost_ends_in_an_error(client, monkeypatch):
     def cancelled(client, address):
         future = sent(0)(client, address)
@@ -248,6 +311,24 @@ def test_a_call_that_is_always_lost_ends_in_an_error(client, monkeypatch):
     monkeypatch.setattr(residents, "_ATTEMPTS", 2)
     with pytest.raises(ModelError, match="lost the same step"):
         Residents(client, [cancelled], thread_addresses(client)).call([(0, abs)])
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_short_calls_pass_the_scheduler_by_if_they_can(client, monkeypatch, calls, reachable):
+    async def refuse(*_, **__):
+        raise OSError
+
+    if not reachable:
+        monkeypatch.setattr(lines, "connect", refuse)
+    monkeypatch.setattr(lines, "_QUIET_SECONDS", 1e6)
+    held = ResidentsOnLines(client, [sent(6), sent(8)], thread_addresses(client))
+    assert [held.call([(0, partial(pow, n)), (1, str)]) for n in range(3)] == [[0, "8"], [1, "8"], [64, "8"]]
+    assert sum(getattr(own, "func", None) is lines._answer_as_task for own in calls) == (
+        2 if reachable else 6
+    )
+    with pytest.raises(TypeError, match="has no len"):
+        held.call([(0, len)])
+    held.close()
 
 
 def test_ctrl_c_gives_the_draws_so_far_and_frees_the_workers(client, monkeypatch):
@@ -270,15 +351,16 @@ def test_ctrl_c_gives_the_draws_so_far_and_frees_the_workers(client, monkeypatch
     assert_same_draws(post.resume(progress=False), fit())
 
 
-@pytest.mark.usefixtures("short_blocks")
+@pytest.mark.usefixtures("short_blocks", "short_windows")
 @pytest.mark.parametrize(("spreads", "read"), [(False, False), (True, False), (True, True)])
 def test_a_killed_worker_changes_no_draw(client, monkeypatch, spreads, read):
     monkeypatch.setattr(runner, "LEAST_SPREAD", 0 if spreads else 10**6)
     client.wait_for_workers(2, timeout=60)
-    before, call, count = set(client.nthreads()), Residents.call, iter(range(10**6))
+    kind, processes = ResidentsOnLines if spreads else Residents, client.run(os.getpid)
+    before, call, count = set(client.nthreads()), kind.call, iter(range(10**6))
 
     def die_on(addresses, function, value):
-        if get_worker().address in addresses:
+        if os.getpid() in map(processes.get, addresses):
             os.kill(os.getpid(), signal.SIGKILL)
         return function(value)
 
@@ -288,8 +370,14 @@ def test_a_killed_worker_changes_no_draw(client, monkeypatch, spreads, read):
             calls = [(number, partial(die_on, holders[self._futures[number].key], function)), *calls[1:]]
         return call(self, calls)
 
-    monkeypatch.setattr(Residents, "call", kill_in_mid_call)
-    fit = partial(HDPHMM(likelihood_weight=1.0).fit, chains=2 - read, init=np.arange(900) // 300, **QUICK)
-    post = fit(dask.delayed(series(900)) if read else series(900), client=client)
+    monkeypatch.setattr(kind, "call", kill_in_mid_call)
+    fit = partial(
+        HDPHMM(StudentT() if read else Gaussian(), likelihood_weight=1.0).fit,
+        chains=2 - read,
+        init=np.arange(900) // 300,
+        **QUICK,
+    )
+    data = [dask.delayed(series)(300, seed) for seed in range(3)]
+    post = fit(data if read else dask.compute(*data, scheduler="sync"), client=client)
     assert before - set(client.nthreads())
-    assert_same_draws(post, fit(series(900)))
+    assert_same_draws(post, fit([series(300, seed) for seed in range(3)]))

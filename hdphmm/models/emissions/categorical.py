@@ -52,7 +52,7 @@ class Categorical(Emission):
     def bind(self, data: Sequences | None) -> "CategoricalFamily":
         if data is not None and len(data.columns) != 1:
             raise DataError(
-                f"Categorical() models one column, but the data were understood as {len(data)} steps of "
+                f"Categorical() models one column, but the data were understood as {len(data.whole)} steps of "
                 f"{len(data.columns)} columns. Give many sequences as a list, or use Independent() for a table."
             )
         symbols = self._symbols(data)
@@ -63,14 +63,18 @@ class Categorical(Emission):
         column = Column(0) if data is None else data.columns[0]
         numeric = column.symbols is None and all(isinstance(symbol, int | float) for symbol in symbols)
         columns = (Column(column.name, None if numeric else symbols),)
-        if self.concentration is not None:
-            return CategoricalFamily(
-                columns, np.full(len(symbols), float(self.concentration)), symbols, False
-            )
         counts = np.ones(len(symbols))
         if data is not None:
-            counts += np.bincount(_codes(data, symbols) + 1, minlength=len(symbols) + 1)[1:]
-        return CategoricalFamily(columns, counts / counts.sum(), symbols, True)
+            counts += sum(
+                data.scan(lambda own: np.bincount(_codes(own, symbols) + 1, minlength=len(symbols) + 1)[1:])
+            )
+        prior = (
+            counts / counts.sum()
+            if self.concentration is None
+            else np.full(len(symbols), float(self.concentration))
+        )
+        ranks = np.argsort(np.argsort(-counts, kind="stable")).astype(np.int32)
+        return CategoricalFamily(columns, prior, symbols, self.concentration is None, ranks)
 
     def _symbols(self, data: Sequences | None) -> tuple[Any, ...]:
         if isinstance(self.symbols, int | np.integer):
@@ -83,8 +87,12 @@ class Categorical(Emission):
             raise ModelError("Without data, Categorical() needs its `symbols`.")
         if data.columns[0].symbols is not None:
             return data.columns[0].symbols
-        values = np.unique(data.values[~np.isnan(data.values)])
+        values = np.unique(np.concatenate(data.scan(_distinct)))[: _MOST_SYMBOLS + 1]
         return tuple(int(value) if value % 1 == 0 else value for value in values.tolist())
+
+
+def _distinct(data: Sequences) -> Floats:
+    return np.unique(data.values[~np.isnan(data.values)])[: _MOST_SYMBOLS + 1]
 
 
 def _codes(data: Sequences, symbols: tuple[Any, ...]) -> np.ndarray:
@@ -113,15 +121,14 @@ class CategoricalFamily(Family):
 
     symbols: tuple[Any, ...]
     learned: bool
+    ranks: Labels  # Of each symbol's frequency, from 0 for the commonest.
 
     def encode(self, data: Sequences) -> Floats:
         return _codes(data, self.symbols).astype(float)[:, None].copy()
 
     def first_labels(self, rows: Floats) -> Labels:
         """A state per symbol, commonest first. Merges then find classes of symbols, as in text; splits do not."""
-        codes = rows[:, 0].astype(np.intp)
-        order = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(self.symbols)), kind="stable")
-        return np.append(np.argsort(order), 0).astype(np.int32)[codes]
+        return np.append(self.ranks, np.int32(0))[rows[:, 0].astype(np.intp)]
 
     def statistics(self, rows: Floats, labels: Labels, states: int) -> Floats:
         return _count_symbols(rows, labels, states, len(self.symbols))

@@ -30,7 +30,10 @@ class Emission(ABC):
 
     @abstractmethod
     def bind(self, data: Sequences | None) -> "Family":
-        """The family for these data, with defaults filled in. Without data, defaults are of unit scale."""
+        """The family for these data, with defaults filled in. Without data, defaults are of unit scale.
+
+        Of long data it is given a `Sample`, whose `scan` finds anything that must be exact.
+        """
 
     def footprint(self, data: Sequences) -> Footprint:
         """The family's size, which is needed before `bind` spends time and memory on it."""
@@ -93,6 +96,11 @@ class Family(ABC):
     def angles(self) -> frozenset[str]:
         """The names in `describe`, up to any bracket, of parameters that go round a circle of 2π."""
         return frozenset()
+
+    @property
+    def reach(self) -> int:
+        """How many steps away, on either side, a value may be that `encode` needs for a row. At least 1."""
+        return 2 * self.lags + 64
 
     @abstractmethod
     def encode(self, data: Sequences) -> Floats:
@@ -172,7 +180,7 @@ class Family(ABC):
         return values
 
     def first_labels(self, rows: Floats) -> Labels:
-        """The path that chains start from, with labels in order of importance. Here, one state."""
+        """The path that chains start from, a span at a time, with labels in order of importance. Here, one state."""
         return np.zeros(len(rows), np.int32)
 
     def pool(self, first: Statistics, second: Statistics, prior: Floats) -> Statistics:

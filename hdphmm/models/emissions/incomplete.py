@@ -32,9 +32,10 @@ class IncompleteGaussian(LinearGaussian):
     @classmethod
     def where_needed(cls, family: LinearGaussian, data: Sequences) -> LinearGaussian:
         """The family that can be fitted to these data: the same one, if nothing in them needs a latent."""
-        if not np.isnan(data.values).any() or not family.is_wide(rows := family.encode(data)):
+        if not np.isnan(data.values).any():
             return family
-        return family.recast(cls, complete=family, partial=bool(_partly_observed(family, rows).any()))
+        wide, partial = np.any(data.scan(lambda own: _needs(family, own), family.reach), axis=0).tolist()
+        return family.recast(cls, complete=family, partial=partial) if wide else family
 
     def weighted(self, weight: float) -> Self:
         return replace(super().weighted(weight), complete=self.complete.weighted(weight))
@@ -143,6 +144,13 @@ class IncompleteGaussian(LinearGaussian):
 
     def log_new_state(self, rows: Floats, prior: Floats) -> Floats:
         return self.complete.log_new_state(rows, prior)
+
+
+def _needs(family: LinearGaussian, data: Sequences) -> tuple[bool, bool]:
+    """Whether these data need wide rows, and whether any of those is partly observed."""
+    if not np.isnan(data.values).any() or not family.is_wide(rows := family.encode(data)):
+        return False, False
+    return True, bool(_partly_observed(family, rows).any())
 
 
 def _partly_observed(family: LinearGaussian, rows: Floats) -> Flags:

@@ -11,6 +11,8 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker
 
+from hdphmm.data import Sequences
+from hdphmm.data.remote import RemoteSequences, preferring
 from hdphmm.errors import ModelError
 
 Placement = Callable[[Client, str], Future]
@@ -40,18 +42,9 @@ def sent(value: Any) -> Placement:
     return lambda client, address: client.scatter([value], workers=[address], hash=False)[0]
 
 
-def derived(function: Callable[[Any], Any], source: Future) -> Placement:
-    """The placement of a function of what a worker has. It runs there, so that only its result moves."""
-
-    def place(client: Client, address: str) -> Future:
-        result = client.submit(function, source, pure=False)
-        return client.submit(_same, result, pure=False, workers=[address], allow_other_workers=True)
-
-    return place
-
-
-def _same(value: Any) -> Any:
-    return value
+def derived(function: Callable[[Sequences], Any], data: RemoteSequences, steps: range) -> Placement:
+    """The placement of a function of some steps of data that the workers have."""
+    return lambda _, address: data.submit(function, [steps], address)[0]
 
 
 class Residents:
@@ -99,11 +92,7 @@ class Residents:
             futures = [
                 # Naming the worker keeps the scheduler from taking the value to whichever is idle.
                 self._client.submit(
-                    function,
-                    self._placed(number),
-                    pure=False,
-                    workers=[self._addresses[number]],
-                    allow_other_workers=True,
+                    function, self._placed(number), pure=False, **preferring([self._addresses[number]])
                 )
                 for number, function in calls
             ]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from distributed import Client
 
 from hdphmm.data import Sequences
-from hdphmm.data.remote import future_on
+from hdphmm.data.remote import held_by
 from hdphmm.models.emissions.family import Family
 from hdphmm.samplers.cluster.residents import Residents, derived, sent
 from hdphmm.samplers.run import Problem
@@ -21,14 +21,17 @@ class WholeChains:
     """Runs each job on a free worker thread. A worker is sent the data once, however many threads it has."""
 
     def __init__(self, client: Client, problem: Problem, addresses: list[str]) -> None:
-        workers, home = list(dict.fromkeys(addresses)), partial(_Home, problem.without_data())
-        future = future_on(client, problem.data)
-        placement = sent(home(problem.data)) if future is None else derived(home, future)
-        self.residents = Residents(client, [placement] * len(workers), workers)
+        workers, home = list(dict.fromkeys(addresses)), partial(_Home, replace(problem, data=None))  # type: ignore[arg-type]
+        data = held_by(client, problem.data)
+        placement = derived(home, data, range(len(data))) if data else sent(home(problem.data))
+        self._residents = Residents(client, [placement] * len(workers), workers)
         self._seen: dict[int, Problem] = {}  # Kept alive, so that no two share a number.
         self._free: SimpleQueue[int] = SimpleQueue()
         for address in addresses:
             self._free.put(workers.index(address))
+
+    def close(self) -> None:
+        self._residents.close()
 
     def call(self, job: Callable[..., Any], problem: Problem, *arguments: Any) -> Any:
         """As `Runner.call`."""
@@ -36,7 +39,7 @@ class WholeChains:
         run = partial(_run, job, _Version(id(problem), problem.family, problem.sampler), arguments)
         number = self._free.get()
         try:
-            return self.residents.call([(number, run)])[0]
+            return self._residents.call([(number, run)])[0]
         finally:
             self._free.put(number)
 

@@ -1,0 +1,72 @@
+"""A bounded sample of long data, from which emissions take their defaults wherever the values are."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
+
+import numpy as np
+
+from hdphmm.arrays import Floats, Ints
+from hdphmm.data.sequences import Extract, Result, Sequences
+
+_STRETCHES = 64
+_GOLDEN = 0.6180339887498949  # Its multiples fall in step with no period that the data may have.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample(Extract):
+    """Stretches from all along the data, and around each column's least value, its greatest and its first gap.
+
+    Those three are therefore exact. For anything else that a sample could miss, `scan` reads all the data.
+    """
+
+    source: Sequences = field(kw_only=True)
+
+    @property
+    def whole(self) -> Sequences:
+        return self.source
+
+    def scan(self, function: Callable[[Sequences], Result], margin: int = 0) -> list[Result]:
+        names = [column.name for column in self.columns]
+        return self.source.scan(partial(_of_columns, function, names), margin)
+
+
+def from_sample(data: Sequences, function: Callable[[Sequences], Result]) -> Result:
+    """A function of the data if they fit in one window, and otherwise of a `Sample` about that long."""
+    if len(data.windows) == 1:
+        return data.scan(function)[0]
+    steps = _sampled_steps(data)
+    (values,) = data.apply(attrgetter("values"), [steps])
+    place = data.placer(steps)
+    return function(Sample(values, data.offsets_within(steps), data.columns, place=place, source=data))
+
+
+def _sampled_steps(data: Sequences) -> Ints:
+    size, turns = len(data.windows[0]), np.arange(_STRETCHES)
+    length, spacing = max(size // _STRETCHES, 1), len(data) / _STRETCHES
+    starts = (turns * spacing + (turns * _GOLDEN % 1) * max(spacing - length, 0)).astype(np.int64)
+    lone = ((np.arange(length) + np.arange(length) * _GOLDEN % 1) * len(data) / length).astype(np.int64)
+    notable = _notable_steps(data)
+    reach = max(size // (32 * len(notable)), 1)  # Together a sixteenth of the sample, so as not to skew it.
+    steps = [starts[:, None] + np.arange(length), lone, notable[:, None] + np.arange(-reach, reach)]
+    return np.unique(np.clip(np.concatenate(steps, axis=None), 0, len(data) - 1))
+
+
+def _notable_steps(data: Sequences) -> Ints:
+    scores, steps = map(np.array, zip(*data.scan(_extremes), strict=True))
+    steps += np.array([window.start for window in data.windows])[:, None]
+    best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=0)
+    return steps[best, np.arange(len(best))]
+
+
+def _extremes(data: Sequences) -> tuple[Floats, Ints]:
+    """For each column, how low it goes, how high, and whether it has a gap; and the first step of each."""
+    values = data.values
+    low, high, missing = np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values)
+    steps = [marks.argmax(axis=0) for marks in (values == low, values == high, missing)]
+    return np.concatenate([-low, high, missing[steps[2], np.arange(len(low))]]), np.concatenate(steps)
+
+
+def _of_columns(function: Callable[[Sequences], Result], names: list[Hashable], data: Sequences) -> Result:
+    return function(data.select(names))
