@@ -2,12 +2,13 @@
 
 import html
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hdphmm.data.remote import is_remote
 from hdphmm.posterior import convergence
 from hdphmm.posterior.arviz_compat import measure_with_arviz
 from hdphmm.posterior.convergence import LEAST_DRAWS, LEAST_ESS, MOST_RHAT, Agreement, Mixing
@@ -116,8 +117,9 @@ def diagnose(run: Run) -> Diagnosis:
 
 def _about_the_states(run: Run) -> list[str]:
     """What the user should know of states that are not regimes. It is no matter of convergence."""
-    notes, chain = [], replace(run.chains[0], stored=())
-    if run.problem.apply(lambda own: interleaved(chain.state, resume_chain(own, chain, ALONE)[0])):
+    notes, chain, problem = [], run.chains[0], run.problem
+    # A diagnosis must not need a cluster, which may have closed.
+    if not is_remote(problem.data) and interleaved(chain.state, resume_chain(problem, chain, ALONE)[0]):
         notes.append(
             "Some states overlap and alternate at random, so they are not regimes but the shape of one regime's "
             "noise. Fit again with StudentT() for heavy tails, or Mixture() for skew."

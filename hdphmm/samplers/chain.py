@@ -18,8 +18,6 @@ from hdphmm.samplers.team import Team
 _MOST_FIRST_STATES = 64
 _LONG_GAP = 16
 
-Map = Team
-
 
 def start_chain(
     problem: Problem, init: Labels | None, search_to: float, seed: np.random.SeedSequence, team: Team
