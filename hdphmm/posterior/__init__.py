@@ -1,8 +1,8 @@
 """What users do with the draws. Start at `result.Posterior`, whose methods lead to the rest.
 
 carrying out a fit   plan, resuming
-common labels        alignment, labelled
-new data             new_data, decoding, filtering, online
+common labels        alignment, phases, excerpts, labelled
+new data             new_data, decoding, filtering, online, relay (on a cluster)
 simulating           budget, walks, replicates, impute, covariates, forecasting (which makes a `forecast`)
 convergence          convergence (the evidence), diagnosis (the verdict)
 predictive checks    checks, check_statistics

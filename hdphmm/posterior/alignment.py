@@ -21,6 +21,11 @@ def overlap(runs: Labels, others: Labels) -> Floats:
     return shared
 
 
+def state_sizes(runs: Labels) -> Floats:
+    """The steps in each state of a run-length path."""
+    return overlap(runs, np.array([runs[0, -1:], [0]], np.int32))[:, 0]
+
+
 def agreement(runs: Labels, others: Labels) -> float:
     """The share of steps on which two paths agree, under the best one-to-one matching of labels."""
     shared = overlap(runs, others)

@@ -2,22 +2,21 @@
 
 import html
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hdphmm.data.remote import is_remote
+from hdphmm.errors import ModelError
 from hdphmm.posterior import convergence
 from hdphmm.posterior.arviz_compat import measure_with_arviz
 from hdphmm.posterior.convergence import LEAST_DRAWS, LEAST_ESS, MOST_RHAT, Agreement, Mixing
 from hdphmm.posterior.display import count, wrap
-from hdphmm.posterior.phases import regimes_of_phases
-from hdphmm.samplers.chain import resume_chain
+from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.samplers.interleaving import interleaved
 from hdphmm.samplers.run import TRACED, Run
-from hdphmm.samplers.team import ALONE
 
 _PRECISE_RHAT, _PRECISE_ESS = 1.01, 400  # What Vehtari et al. (2021) ask of figures that are to be reported.
 _WORDS = {
@@ -95,8 +94,9 @@ _FORMAT: dict[str, Any] = {
 }
 
 
-def diagnose(run: Run) -> Diagnosis:
+def diagnose(labelled: LabelledDraws) -> Diagnosis:
     """See `Posterior.diagnose`."""
+    run = labelled.run
     agreement = convergence.compare_segmentations(run)
     apart = agreement.furthest() if run.draws >= LEAST_DRAWS else None
     mixing = convergence.judge_all(run, measure_with_arviz, apart is not None)
@@ -107,19 +107,15 @@ def diagnose(run: Run) -> Diagnosis:
     problems = _problems(run, mixing, agreement, apart)
     chains = pd.RangeIndex(len(run.chains), name="chain")
     advice = _advice(run, mixing, apart is not None) if problems else _advice_when_converged(run, mixing)
-    return Diagnosis(
-        tuple(problems),
-        (*_about_the_states(run), *advice),
-        table,
-        pd.DataFrame(agreement.mean, chains, chains),
-    )
+    with suppress(ModelError):  # It was loaded without the function that gives its likelihood.
+        advice = _about_the_states(labelled) + advice
+    return Diagnosis(tuple(problems), tuple(advice), table, pd.DataFrame(agreement.mean, chains, chains))
 
 
-def _about_the_states(run: Run) -> list[str]:
+def _about_the_states(labelled: LabelledDraws) -> list[str]:
     """What the user should know of states that are not regimes. It is no matter of convergence."""
-    notes, chain, problem = [], run.chains[0], run.problem
-    # A diagnosis must not need a cluster, which may have closed.
-    if not is_remote(problem.data) and interleaved(chain.state, resume_chain(problem, chain, ALONE)[0]):
+    notes, run = [], labelled.run
+    if interleaved(run.chains[0].state, labelled.excerpt.shard(run.chains[0])):
         notes.append(
             "Some states overlap and alternate at random, so they are not regimes but the shape of one regime's "
             "noise. Fit again with StudentT() for heavy tails, or Mixture() for skew."
@@ -130,10 +126,10 @@ def _about_the_states(run: Run) -> list[str]:
             "model the noise instead, use AutoRegressive() if it is smooth, StudentT() if it has heavy tails, or "
             "Mixture() if it is skewed."
         )
-    if any(regimes_of_phases(run.problem, own).max() >= 0 for own in run.chains):
+    if any(labelled.phases):
         notes.append(
-            "Visits last so regularly that the chains cut a regime into phases that emit alike. The results join "
-            "these, but n_states and this diagnosis count them apart, so read the number of regimes from summary()."
+            "Visits last so regularly that the chains cut a regime into phases that emit alike. They share a label "
+            "in the states and their summary, but count apart in the sampled paths and the number of states."
         )
     return notes
 

@@ -7,6 +7,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from hdphmm.arrays import Floats, Ints
+from hdphmm.posterior.alignment import state_sizes
 from hdphmm.posterior.labelled import LabelledDraws
 from hdphmm.posterior.plots_style import GREY, new_figure, state_colour, state_name
 from hdphmm.posterior.tables import segment_table, state_table, transition_table
@@ -20,7 +21,7 @@ _SIZEABLE = 0.01
 def count_figure(labelled: LabelledDraws) -> Figure:
     """See `Posterior.plot_n_states`."""
     counts, steps = labelled.run.traced("n_states").astype(np.int64), len(labelled.run.problem.data)
-    sizes = (np.bincount(draw.runs[1], np.diff(draw.runs[0], prepend=0)) for draw in labelled.draws)
+    sizes = (state_sizes(draw.runs) for draw in labelled.draws)
     sizeable = np.array([np.count_nonzero(size >= _SIZEABLE * steps) for size in sizes])
     figure, (bars, traces) = new_figure(9, 3.2, 1, 2)
     groups = {

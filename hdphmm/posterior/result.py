@@ -46,8 +46,8 @@ class Posterior:
     workers: int | None = None
 
     def __post_init__(self) -> None:
-        if is_remote(self.run.problem.data):  # So that states and summaries outlive the cluster.
-            _ = self.labelled.states
+        if is_remote(self.run.problem.data):  # So that states, summaries and the diagnosis outlive the cluster.
+            _ = self.labelled.states, self.labelled.excerpt
 
     def __repr__(self) -> str:
         return display.as_text(self.run)
@@ -85,8 +85,12 @@ class Posterior:
         """The power to which the likelihood was raised."""
         return self.run.problem.family.weight
 
-    def paths(self) -> NDArray[np.int16]:
-        """The sampled paths, (chain, draw, step), with sequences laid end to end."""
+    def paths(self) -> NDArray[np.signedinteger]:
+        """The sampled paths, (chain, draw, step), with sequences laid end to end.
+
+        Every state of a draw has its own label. Where a regime is cut into phases, the largest has the regime's,
+        and the others add multiples of the number of columns of `probabilities`.
+        """
         return self.labelled.paths()
 
     def predict(self, new: Any, *, continues: bool = False, **reading: Any) -> Any:
@@ -246,7 +250,7 @@ class Posterior:
 
     def diagnose(self) -> Diagnosis:
         """Whether the chains have converged, and what to do next. Print the result, or test its `ok`."""
-        return diagnose(self.run)
+        return diagnose(self.labelled)
 
     def to_arviz(
         self,

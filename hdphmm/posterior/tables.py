@@ -8,7 +8,7 @@ import pandas as pd
 from hdphmm.arrays import Floats, Labels
 from hdphmm.data import Sequences
 from hdphmm.errors import ModelError
-from hdphmm.posterior.alignment import overlap
+from hdphmm.posterior.alignment import overlap, state_sizes
 from hdphmm.posterior.labelled import LabelledDraws, evenly_spaced
 from hdphmm.samplers.paths import visit_stops
 
@@ -38,9 +38,8 @@ def segment_table(data: Sequences, states: Labels) -> pd.DataFrame:
 def state_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
     """A row per regime: the median and a central interval of its occupancy, dwell time and parameters."""
     problem, chosen = labelled.run.problem, evenly_spaced(len(labelled.draws), _MOST_DRAWS)
-    draws, labels = [labelled.draws[i] for i in chosen], np.concatenate([labelled.labels[i] for i in chosen])
-    whole = np.array([[len(problem.data)], [0]], np.int32)
-    steps = np.concatenate([overlap(draw.runs, whole) for draw in draws])[:, 0]
+    draws, each = zip(*map(labelled.by_regime, chosen), strict=True)
+    labels, steps = np.concatenate(each), np.concatenate([state_sizes(draw.runs) for draw in draws])
     leaving = 1.0 - np.concatenate([draw.transitions.diagonal()[:-1] for draw in draws])
     quantities = {"occupancy": steps / len(problem.data), "dwell": 1.0 / np.maximum(leaving, 1e-16)}
     quantities |= problem.family.describe(np.concatenate([draw.parameters for draw in draws]))
@@ -72,10 +71,9 @@ def transition_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
     """
     regimes, chosen = labelled.regimes, evenly_spaced(len(labelled.draws), _MOST_DRAWS)
     rows: dict[int, list[Floats]] = {regime: [] for regime in regimes.tolist()}
-    for i in chosen:
-        labels = labelled.labels[i]
+    for draw, labels in map(labelled.by_regime, chosen):
         moves = np.zeros((len(labels), labelled.decoder.labels))
-        moves[:, labels] = labelled.draws[i].transitions[:-1, :-1]
+        moves[:, labels] = draw.transitions[:-1, :-1]
         for label, row in zip(labels.tolist(), moves[:, regimes], strict=True):
             rows.get(label, []).append(row)
     parts = [_mean_and_interval(np.reshape(own, (-1, len(regimes))), level) for own in rows.values()]
@@ -90,9 +88,9 @@ def usage_table(labelled: LabelledDraws, level: float) -> pd.DataFrame:
     chosen = evenly_spaced(len(labelled.draws), int(np.clip(_MOST_CELLS // cells, 40, _MOST_DRAWS)))
     sequences = np.array([data.offsets[1:], np.arange(data.n_sequences)], np.int32)
     shares = np.empty((len(chosen), cells))
-    for own, i in zip(shares, chosen, strict=True):
+    for own, (draw, labels) in zip(shares, map(labelled.by_regime, chosen), strict=True):
         steps = np.zeros((labelled.decoder.labels, data.n_sequences))
-        steps[labelled.labels[i]] = overlap(labelled.draws[i].runs, sequences)
+        steps[labels] = overlap(draw.runs, sequences)
         own[:] = (steps[regimes] / np.diff(data.offsets)).T.ravel()
     names = pd.Index(data.names, tupleize_cols=False).repeat(len(regimes))
     index = pd.MultiIndex.from_arrays(
