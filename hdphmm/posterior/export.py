@@ -185,7 +185,7 @@ def _state_parameters(labelled: LabelledDraws, draws: int | None) -> xr.Dataset:
     """The emission parameters of the states of `states`, NaN in draws that lack the state."""
     describe, regimes = labelled.run.problem.family.describe, labelled.regimes
     chosen = chosen_draws(labelled.run, draws, len(regimes) * len(describe(labelled.draws[0].parameters)))
-    joined, labels = zip(*map(labelled.by_regime, chosen.flat), strict=True)
+    joined, labels = zip(*map(labelled.by_regime, chosen.ravel().tolist()), strict=True)
     owners, labels_in_turn = np.repeat(np.arange(chosen.size), list(map(len, labels))), np.concatenate(labels)
     kept, arrays = np.isin(labels_in_turn, regimes), {}
     parameters = np.concatenate([draw.parameters for draw in joined])[kept]

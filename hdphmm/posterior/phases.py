@@ -72,7 +72,7 @@ def _candidates(state: State, family: Family) -> Ints:
         pooled = family.pool(state.statistics[ones], state.statistics[others], state.prior)
         losses = alone[ones] + alone[others] - family.log_marginal(pooled, state.prior)
         linked[ones, others] = losses < _UNSEEN * family.weight * changes[ones, others]
-    return connected_components(linked, directed=False)[1]
+    return connected_components(linked, directed=False)[1].astype(np.int64)
 
 
 def _regular(runs: Labels, members: Flags) -> bool:

@@ -46,7 +46,8 @@ class Posterior:
     workers: int | None = None
 
     def __post_init__(self) -> None:
-        if is_remote(self.run.problem.data):  # So that states, summaries and the diagnosis outlive the cluster.
+        # States, summaries and the diagnosis must outlive the cluster.
+        if is_remote(self.run.problem.data):
             _ = self.labelled.states, self.labelled.excerpt
 
     def __repr__(self) -> str:
