@@ -24,7 +24,7 @@ import hdphmm
 from benchmarks.workloads import markov_path, sticky_matrix, sticky_workload
 from hdphmm import HDPHMM, AutoRegressive, Categorical, Gaussian, Independent, Mixture, Poisson, StudentT
 from hdphmm.cli import main as command
-from hdphmm.posterior.checks import LEAST_DRAWS
+from hdphmm.posterior.checking import LEAST_DRAWS
 
 DRAWS, REPLICATES, HORIZON = 10, 5, 10
 

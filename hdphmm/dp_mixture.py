@@ -22,6 +22,7 @@ from hdphmm.posterior.decoding import Passes
 from hdphmm.posterior.diagnosis import Diagnosis
 from hdphmm.posterior.display import count
 from hdphmm.posterior.filtering import filter_probabilities, log_predictive_densities
+from hdphmm.posterior.new_data import by_state
 from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.result import Posterior
 from hdphmm.posterior.resuming import carry_out
@@ -138,7 +139,7 @@ class MixturePosterior:
     @property
     def probabilities(self) -> Any:
         """Row × cluster probabilities. The last column is for a cluster that no stored draw has."""
-        return _by_cluster(self._draws.run.problem.data, self._draws.labelled.passes.smooth())
+        return by_state(self._draws.run.problem.data, self._draws.labelled.passes.smooth(), "cluster")
 
     @property
     def n_clusters(self) -> Ints:
@@ -168,7 +169,7 @@ class MixturePosterior:
     def predict_proba(self, new: Any) -> Any:
         """Row × cluster probabilities of new rows, with the columns of `probabilities`."""
         rows, passes = self._passes(new)
-        return _by_cluster(rows, filter_probabilities(passes))
+        return by_state(rows, filter_probabilities(passes), "cluster")
 
     def score(self, new: Any, *, per_row: bool = False) -> Any:
         """The sum of the new rows' log posterior predictive densities, in the data's units; or each row's."""
@@ -219,7 +220,3 @@ def _as_rows(data: Any, convert: Callable[[Any], Sequences]) -> Sequences:
             f"{rows.n_sequences:,} tables. Reshape them to two dimensions."
         )
     return rows
-
-
-def _by_cluster(rows: Sequences, probabilities: Floats) -> Any:
-    return rows.wrap(probabilities, columns=pd.RangeIndex(probabilities.shape[1], name="cluster"))

@@ -11,13 +11,15 @@ import numpy as np
 from hdphmm.arrays import Seed
 from hdphmm.data import Sequences, as_sequences
 from hdphmm.data.limits import MAX_STEPS
+from hdphmm.data.reading import FilePath
 from hdphmm.data.remote_reading import read_sequences
 from hdphmm.data.sampling import from_sample
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions import Emission, Gaussian
+from hdphmm.models.emissions.family import Family
 from hdphmm.models.emissions.independent import default_emission
 from hdphmm.models.hyperpriors import Hyperprior
-from hdphmm.models.simulation import Simulation, decode, simulate_prior
+from hdphmm.models.simulation import Simulation, as_data, simulate_prior
 from hdphmm.models.transitions import TransitionPrior
 from hdphmm.options import (
     as_labelling,
@@ -30,7 +32,6 @@ from hdphmm.options import (
 from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.result import Posterior
 from hdphmm.posterior.resuming import carry_out
-from hdphmm.posterior.storage import FilePath
 from hdphmm.samplers.beam import default_cap
 from hdphmm.samplers.memory import bind_if_it_fits, require_memory
 from hdphmm.samplers.run import Problem
@@ -60,7 +61,7 @@ class HDPHMM:
         The balls of its own colour in each state's urn: the stickiness. 0 gives the infinite HMM.
     likelihood_weight : "auto" or float in (0, 1]
         The power to which the likelihood is raised. "auto" gives 1 when the model fits the data, and less
-        when steps within a state are correlated, so that they count as fewer observations.
+        when states would be spent on noise that is correlated, skewed or heavy-tailed.
     dwell : float, optional
         In place of `kappa`: the expected number of steps that a state lasts before the next is drawn afresh.
 
@@ -222,12 +223,9 @@ class HDPHMM:
         family = from_sample(sequences, self._emission(sequences).bind)
         return [self._prior_draw(family, sequences, rng) for _ in range(draws)]
 
-    def _prior_draw(self, family: Any, like: Sequences, rng: np.random.Generator) -> Simulation:
+    def _prior_draw(self, family: Family, like: Sequences, rng: np.random.Generator) -> Simulation:
         values, path, parameters = simulate_prior(self._transition_prior(), family, like, rng)
-        names = [column.name for column in like.columns]
-        return Simulation(
-            like.wrap(decode(values, family.columns), names[0], names), like.wrap(path, "state"), parameters
-        )
+        return Simulation(as_data(like, values, family.columns), like.wrap(path, "state"), parameters)
 
     def _symbolic(self, column: Hashable) -> bool:
         return self.emission is not None and self.emission.takes_symbols(column)

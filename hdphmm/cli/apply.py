@@ -59,7 +59,8 @@ def run(arguments: argparse.Namespace) -> None:
             steps = Steps.of(data, [(slice(None), filter_probabilities(passes))], arguments.probabilities)
         else:
             passes = training.smoothing(data, continues, {})[1]
-            steps = Steps.of(data, passes.smoothed(), arguments.probabilities)
+            fitted = passes.rows is post.run.problem.rows
+            steps = Steps.of(data, passes.smoothed(), arguments.probabilities, fitted)
         segments, score = segment_table(data, steps.states), post.score(data, continues=continues)
         folder.remove(*names)
         folder.write(STATES, partial(write_csv, steps.state_table()))

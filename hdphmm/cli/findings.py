@@ -23,7 +23,7 @@ class Findings:
     @cached_property
     def steps(self) -> Steps:
         blocks = self.post.labelled.passes.smoothed()
-        return Steps.of(self.post.run.problem.data, blocks, self.with_probabilities)
+        return Steps.of(self.post.run.problem.data, blocks, self.with_probabilities, fitted=True)
 
     @cached_property
     def segments(self) -> pd.DataFrame:

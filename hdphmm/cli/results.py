@@ -14,7 +14,7 @@ from hdphmm.cli.folder import Folder, Record
 from hdphmm.data import Sequences, write_csv
 from hdphmm.errors import DataError
 from hdphmm.posterior import display
-from hdphmm.posterior.checks import check_bytes
+from hdphmm.posterior.checking import check_bytes
 from hdphmm.posterior.labelled import MOST_KEPT
 from hdphmm.posterior.loading import load
 from hdphmm.posterior.result import Posterior

@@ -23,11 +23,14 @@ class Steps:
     probabilities: Floats | None
 
     @classmethod
-    def of(cls, data: Sequences, blocks: Iterable[tuple[slice, Floats]], keep_all: bool) -> "Steps":
-        """Gather blocks of step × state probabilities."""
+    def of(
+        cls, data: Sequences, blocks: Iterable[tuple[slice, Floats]], keep_all: bool, fitted: bool = False
+    ) -> "Steps":
+        """Gather blocks of step × state probabilities. No `fitted` step is in the state not yet seen."""
         states, certainty, whole = np.empty(len(data), np.int32), np.empty(len(data)), None
         for block, probabilities in blocks:
-            states[block], certainty[block] = probabilities.argmax(axis=1), probabilities.max(axis=1)
+            allowed = probabilities[:, :-1] if fitted else probabilities
+            states[block], certainty[block] = allowed.argmax(axis=1), allowed.max(axis=1)
             if keep_all and whole is None:
                 require_table(len(data), probabilities.shape[1])
                 whole = np.empty((len(data), probabilities.shape[1]))

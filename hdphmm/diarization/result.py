@@ -8,6 +8,7 @@ import pandas as pd
 from hdphmm.data.reading import FilePath
 from hdphmm.data.rttm import as_turns, write_rttm
 from hdphmm.diarization.scoring import ErrorRate, error_rate
+from hdphmm.posterior.display import count
 from hdphmm.posterior.result import Posterior
 
 if TYPE_CHECKING:
@@ -67,13 +68,7 @@ class Diarization:
         if self.turns.empty:
             return "\n".join([f"{self.name}: no turns in {self.duration:.1f} s.", *self.notes])
         lengths = (self.turns["end"] - self.turns["start"]).groupby(self.turns["speaker"], sort=False)
-        chances = ", ".join(f"{count} ({chance:.0%})" for count, chance in self.count_probabilities.items())
-        lines = [f"{self.name}: {_counted(self.n_speakers, 'speaker')} in {self.duration:.1f} s."]
-        lines += [
-            f"  {speaker}: {own.sum():.1f} s in {_counted(len(own), 'turn')}" for speaker, own in lengths
-        ]
+        chances = ", ".join(f"{number} ({chance:.0%})" for number, chance in self.count_probabilities.items())
+        lines = [f"{self.name}: {count(self.n_speakers, 'speaker')} in {self.duration:.1f} s."]
+        lines += [f"  {speaker}: {own.sum():.1f} s in {count(len(own), 'turn')}" for speaker, own in lengths]
         return "\n".join([*lines, f"Posterior number of speakers: {chances}.", *self.notes])
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

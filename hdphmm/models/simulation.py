@@ -1,4 +1,4 @@
-"""Series drawn from the prior."""
+"""Series drawn from the prior, and simulated values as users see them."""
 
 from typing import Any, NamedTuple
 
@@ -66,3 +66,20 @@ def decode(values: Floats, columns: tuple[Column, ...]) -> Any:
 def _symbols(codes: Floats, symbols: tuple[Any, ...]) -> Any:
     """The symbol of each code, or None where it is missing."""
     return np.fromiter((*symbols, None), object)[np.where(np.isnan(codes), -1, codes).astype(int)]
+
+
+def as_data(like: Sequences, values: Floats, columns: tuple[Column, ...]) -> Any:
+    """Values (T, columns) in the user's container, with symbols in place of their codes."""
+    names = [column.name for column in columns]
+    decoded = decode(values, columns)
+    wrapped = like.wrap(decoded, None if names[0] == 0 else names[0], names)
+    return _typed(wrapped) if decoded.dtype == object else wrapped
+
+
+def _typed(wrapped: Any) -> Any:
+    """Give each column of a table that mixes symbols and numbers its own type back."""
+    if isinstance(wrapped, dict):
+        return {name: _typed(part) for name, part in wrapped.items()}
+    if isinstance(wrapped, list):
+        return [_typed(part) for part in wrapped]
+    return wrapped.infer_objects() if isinstance(wrapped, pd.DataFrame | pd.Series) else wrapped

@@ -5,7 +5,7 @@ common labels        alignment, phases, excerpts, labelled
 new data             new_data, decoding, filtering, online, relay (on a cluster)
 simulating           budget, walks, replicates, impute, covariates, forecasting (which makes a `forecast`)
 convergence          convergence (the evidence), diagnosis (the verdict)
-predictive checks    checks, check_statistics
+predictive checks    check_statistics, checking (which makes the `Check` of `checks`)
 tables and text      tables, display
 figures              plots_series, plots_states, predictive_plots, plots_style
 ArviZ                export, arviz_compat

@@ -10,6 +10,7 @@ from scipy.special import entr
 from hdphmm.arrays import Flags, Floats, Labels
 from hdphmm.compiled import inner, kernel
 from hdphmm.data import Sequences
+from hdphmm.posterior.alignment import state_sizes
 from hdphmm.samplers.paths import expand_runs, run_lengths, visit_stops
 
 _LAGS = (1, 5, 20)
@@ -78,7 +79,7 @@ class Statistics:
         around the larger state that they interrupt, or hold a mere handful of the steps of a lasting one.
         """
         ends, states = runs = run_lengths(path)
-        sizes = np.bincount(states, np.diff(ends, prepend=0))
+        sizes = state_sizes(runs)
         lasting = sizes / np.bincount(states)
         if not self.numbers or lasting.min() >= _FLEETING:
             return path

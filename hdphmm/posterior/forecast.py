@@ -11,10 +11,9 @@ from hdphmm.arrays import Floats, Ints, Labels
 from hdphmm.data import Column, Sequences
 from hdphmm.data.sequences import listing, positions
 from hdphmm.errors import ModelError
-from hdphmm.models.simulation import decode
+from hdphmm.models.simulation import as_data, decode
 from hdphmm.posterior.display import table_text
 from hdphmm.posterior.new_data import by_state
-from hdphmm.posterior.replicates import as_data
 from hdphmm.posterior.tables import interval
 
 if TYPE_CHECKING:

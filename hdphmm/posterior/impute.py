@@ -6,10 +6,11 @@ import numpy as np
 
 from hdphmm.arrays import Seed
 from hdphmm.data import Sequences
+from hdphmm.models.simulation import as_data
 from hdphmm.options import seed_sequence
 from hdphmm.posterior.budget import affordable_draws
 from hdphmm.posterior.new_data import Training
-from hdphmm.posterior.replicates import as_data, spread_over
+from hdphmm.posterior.replicates import spread_over
 from hdphmm.samplers.paths import expand_runs
 
 

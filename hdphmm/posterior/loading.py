@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from hdphmm.data.reading import FilePath
 from hdphmm.posterior import storage
 from hdphmm.posterior.result import Posterior
-from hdphmm.posterior.storage import FilePath
 
 
 def load(path: FilePath, /, **functions: Any) -> Posterior:

@@ -105,9 +105,9 @@ class Training:
         return data, self.passes(data, continues, self.labelled.decoder)
 
 
-def by_state(data: Sequences, probabilities: Floats) -> Any:
+def by_state(data: Sequences, probabilities: Floats, name: str = "state") -> Any:
     """Step × state probabilities in the user's container."""
-    return data.wrap(probabilities, columns=pd.RangeIndex(probabilities.shape[1], name="state"))
+    return data.wrap(probabilities, columns=pd.RangeIndex(probabilities.shape[1], name=name))
 
 
 def context_steps(family: Family) -> int:

@@ -54,7 +54,7 @@ def series_figure(
             _draw_steps(panel, x, values, states, starts)
         else:
             _draw_ranges(panel, edges, values, states, bins)
-        panel.set_ylabel("value" if column.name == 0 and len(data.columns) == 1 else literal(column.name, 24))
+        panel.set_ylabel(column_label(data, column))
         if len(shown) > 1:
             panel.yaxis.label.set(rotation=0, ha="right", va="center", fontsize="small")
     bins, edges = _bin(x, _RIBBON_BINS)
@@ -66,7 +66,13 @@ def series_figure(
     return figure
 
 
+def column_label(data: Sequences, column: Column) -> str:
+    """The name on a column's panel."""
+    return "value" if column.name == 0 and len(data.columns) == 1 else literal(column.name, 24)
+
+
 def choose_columns(data: Sequences, wanted: Any) -> list[int]:
+    """The positions of the columns that a plot's `columns` names."""
     if wanted is None:
         return list(range(min(len(data.columns), _PANELS)))
     names = [column.name for column in data.columns]
@@ -78,6 +84,7 @@ def choose_columns(data: Sequences, wanted: Any) -> list[int]:
 
 
 def choose_steps(data: Sequences, sequence: Hashable, steps: slice | None) -> slice:
+    """The steps that a plot's `sequence` and `steps` name, among all the data's."""
     whole = range(len(data))
     if sequence is not None:
         if sequence not in data.names:

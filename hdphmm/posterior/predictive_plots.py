@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from hdphmm.arrays import Floats, Ints
 from hdphmm.data.sequences import positions
 from hdphmm.options import require_count
-from hdphmm.posterior.plots_series import choose_columns, choose_steps
+from hdphmm.posterior.plots_series import choose_columns, choose_steps, column_label
 from hdphmm.posterior.plots_style import GREY, literal, new_figure, state_colour, time_axis
 from hdphmm.posterior.tables import interval
 
@@ -57,7 +57,7 @@ def fan_figure(forecast: "Forecast", columns: Any, sequence: Hashable, history: 
         else:
             _draw_symbols(panel, x, seen, column.symbols, forecast.symbol_shares(place)[1][ahead])
         panel.axvline(own[0], color=GREY, lw=0.8, zorder=0)
-        panel.set_ylabel("value" if column.name == 0 and len(past.columns) == 1 else literal(column.name, 24))
+        panel.set_ylabel(column_label(past, column))
     if past.n_sequences > 1:
         panels[0].set_title(literal(future.names[which]), fontsize="medium")
     handles: list[Any] = _draw_states(ribbon, own, forecast.state_probabilities[ahead], forecast.regimes)

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from hdphmm.arrays import Floats, Labels, Seed
-from hdphmm.data import Column, Sequences
+from hdphmm.data import Sequences
 from hdphmm.data.ordering import offsets_of
-from hdphmm.models.simulation import Simulation, decode
+from hdphmm.models.simulation import Simulation, as_data
 from hdphmm.models.transitions import NAMES
 from hdphmm.options import seed_sequence
 from hdphmm.posterior.budget import affordable_draws, chosen_draws
@@ -86,20 +85,3 @@ def simulations(training: Training, draws: int | None, seed: Seed) -> list[Simul
             Simulation(as_data(like, values, like.columns), like.wrap(labels[path], "state"), named)
         )
     return result
-
-
-def as_data(like: Sequences, values: Floats, columns: tuple[Column, ...]) -> Any:
-    """Values (T, columns) in the user's container, with symbols in place of their codes."""
-    names = [column.name for column in columns]
-    decoded = decode(values, columns)
-    wrapped = like.wrap(decoded, None if names[0] == 0 else names[0], names)
-    return _typed(wrapped) if decoded.dtype == object else wrapped
-
-
-def _typed(wrapped: Any) -> Any:
-    """Give each column of a table that mixes symbols and numbers its own type back."""
-    if isinstance(wrapped, dict):
-        return {name: _typed(part) for name, part in wrapped.items()}
-    if isinstance(wrapped, list):
-        return [_typed(part) for part in wrapped]
-    return wrapped.infer_objects() if isinstance(wrapped, pd.DataFrame | pd.Series) else wrapped

@@ -10,11 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hdphmm.arrays import Ints, Seed
+from hdphmm.data.reading import FilePath
 from hdphmm.data.remote import is_remote
 from hdphmm.models.simulation import Simulation
 from hdphmm.options import require_client, require_count
 from hdphmm.posterior import display, storage, tables
-from hdphmm.posterior.checks import Check, check
+from hdphmm.posterior.checking import check
+from hdphmm.posterior.checks import Check
 from hdphmm.posterior.diagnosis import Diagnosis, diagnose
 from hdphmm.posterior.filtering import filter_probabilities, log_predictive_densities
 from hdphmm.posterior.forecast import Forecast
@@ -26,7 +28,6 @@ from hdphmm.posterior.online import OnlineFilter
 from hdphmm.posterior.plan import Plan
 from hdphmm.posterior.replicates import simulations
 from hdphmm.posterior.resuming import carry_out
-from hdphmm.posterior.storage import FilePath
 from hdphmm.samplers.run import Run
 
 if TYPE_CHECKING:

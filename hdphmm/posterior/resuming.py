@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hdphmm.data.reading import FilePath
 from hdphmm.errors import DataError, FitWarning, HDPHMMError
 from hdphmm.posterior import file_format, storage
 from hdphmm.posterior.convergence import screen
@@ -19,15 +20,13 @@ from hdphmm.samplers.runner import Runner
 LEAST_SECONDS = 2.0
 """The shortest time between two checkpoints."""
 
-_WORK_PER_WRITE = (
-    20  # Large files are written more rarely, so that they cost at most a twentieth of the time.
-)
+_WORK_PER_WRITE = 20  # Large files are written more rarely, to cost at most a twentieth of the time.
 
 
 def carry_out(
     plan: Plan,
     run: Run | None,
-    checkpoint: storage.FilePath | None,
+    checkpoint: FilePath | None,
     workers: int | None,
     progress: bool,
     any_seed: bool = False,
@@ -86,7 +85,7 @@ def _progress(run: Run) -> tuple[int, int, int]:
 class _Keeper:
     """Keeps one fit's checkpoint."""
 
-    def __init__(self, path: storage.FilePath, plan: Plan, any_seed: bool) -> None:
+    def __init__(self, path: FilePath, plan: Plan, any_seed: bool) -> None:
         self.path, self.plan, self._any_seed, self._due = storage.as_path(path), plan, any_seed, 0.0
 
     def begin(self, run: Run) -> Run:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hdphmm.data.reading import FilePath
 from hdphmm.errors import DataError, HDPHMMError, ModelError
 from hdphmm.posterior import file_format
 from hdphmm.posterior.plan import Plan
@@ -16,8 +17,6 @@ from hdphmm.samplers.run import Run
 
 if TYPE_CHECKING:
     import xarray as xr
-
-FilePath = str | os.PathLike[str]
 
 
 def as_path(path: FilePath) -> Path:

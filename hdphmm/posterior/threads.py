@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from hdphmm.samplers.runner import usable_cores
+from hdphmm.samplers.team import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -15,6 +15,7 @@ from hdphmm.cli import build_parser, results
 from hdphmm.cli.findings import Findings
 from hdphmm.cli.folder import Record
 from hdphmm.cli.modelling import build_model
+from hdphmm.cli.steps import Steps
 from hdphmm.data import as_sequences
 from hdphmm.samplers import runner
 
@@ -209,3 +210,10 @@ def test_the_memory_of_the_results_is_estimated():
     tracemalloc.stop()
     estimate = results.results_bytes(data, True, 1) - results._LIBRARIES - results._PLOTTING
     assert peak < estimate < 3 * peak
+
+
+def test_a_fitted_step_is_never_in_the_state_not_yet_seen():
+    data, blocks = as_sequences([1.0, 2.0]), [(slice(None), np.array([[0.1, 0.3, 0.6], [0.7, 0.2, 0.1]]))]
+    assert Steps.of(data, blocks, False).states.tolist() == [2, 0]
+    steps = Steps.of(data, blocks, False, fitted=True)
+    assert (steps.states.tolist(), steps.certainty.tolist()) == ([1, 0], [0.3, 0.7])

@@ -187,7 +187,8 @@ def build_prior(
     if scale is not None:
         base = _assemble(base, roots, strengths).reshape(groups, -1)
         return GaussianPrior(base, roots, None, typical, slow), base.ravel()
-    return GaussianPrior(base, roots, floor, typical, slow), _assemble(base, roots, strengths)
+    prior = GaussianPrior(base, roots, floor, typical, slow)
+    return prior, prior.assemble(strengths)
 
 
 def _standard_scale(scale: ArrayLike, units: Units, groups: int) -> Floats:
