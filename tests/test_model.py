@@ -152,8 +152,8 @@ def test_a_plain_fit_imports_nothing_heavy_and_compiles_nothing_twice():
     fit().summary()
     code = (
         "import sys, numpy, hdphmm; rows = numpy.random.default_rng(0).normal(size=(77, 3)); "
-        "hdphmm.HDPHMM().fit(rows, draws=200).summary(); "
-        "print({'jax', 'numpyro', 'arviz', 'xarray', 'matplotlib', 'scipy.stats'} & set(sys.modules))"
+        "post = hdphmm.HDPHMM().fit(rows, draws=30); repr(post), post.summary(); "
+        "print({'jax', 'numpyro', 'arviz', 'xarray', 'matplotlib', 'h5py', 'scipy.stats'} & set(sys.modules))"
     )
     result = run_python(code)
     assert result.stdout.strip() == "set()"

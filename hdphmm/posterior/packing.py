@@ -141,10 +141,10 @@ def _trusted_modules() -> set[str]:
 
 def _defined(name: str) -> list[type]:
     """The record classes of this name in the trusted modules."""
-    members = [vars(sys.modules[module]).get(name) for module in _trusted_modules() & sys.modules.keys()]
+    trusted = _trusted_modules()
+    members = [vars(sys.modules[module]).get(name) for module in trusted if module in sys.modules]
     # A notebook's cell that runs again defines its classes again, and the newest should win.
     members += reversed([family for family in _families() if family.__qualname__ == name])
-    trusted = _trusted_modules()
     return [
         kind
         for kind in dict.fromkeys(member for member in members if isinstance(member, type))

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import warnings
 from dataclasses import replace
 
@@ -137,11 +135,3 @@ def test_the_screen_measures_what_arviz_does(seed, memory, offset, draws, whole)
     (r_hat, ess), (their_r_hat, their_ess) = measure_quickly(values), measure_with_arviz(values)
     assert r_hat == pytest.approx(their_r_hat, rel=1e-6)
     assert ess == pytest.approx(their_ess, rel=0.05)
-
-
-def test_a_plain_fit_imports_no_heavy_library():
-    script = (
-        "import sys, hdphmm; print(hdphmm.HDPHMM().fit([0.1, 0.5, 9.0, 9.3], draws=30, progress=False));"
-        "sys.exit(' '.join({'arviz', 'xarray', 'matplotlib', 'jax', 'h5py', 'scipy.stats'} & set(sys.modules)) or 0)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)

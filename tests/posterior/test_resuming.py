@@ -56,16 +56,20 @@ def draws_of(post):
     return [(chain.trace, chain.stored) for chain in post.run.chains]
 
 
-def test_a_fit_killed_at_any_point_resumes_to_the_same_draws(whole, tmp_path, stop_at):
-    stages = set()
-    for number in count(1):
-        path = tmp_path / f"{number}.nc"
-        stop_at(number)
-        try:
-            HDPHMM().fit(SERIES, checkpoint=path, **OPTIONS)
-            break
-        except Killed:
-            loaded = hdphmm.load(path)
+def test_a_fit_killed_at_any_point_resumes_to_the_same_draws(whole, path, stop_at, monkeypatch):
+    """A kill leaves the last file that was written, so each of those is tried."""
+    write, files, stages = storage.write, [], set()
+
+    def recording(*arguments, **keywords):
+        write(*arguments, **keywords)
+        files.append(path.read_bytes())
+
+    monkeypatch.setattr(storage, "write", recording)
+    HDPHMM().fit(SERIES, checkpoint=path, **OPTIONS)
+    monkeypatch.undo()
+    for contents in files[:-1]:
+        path.write_bytes(contents)
+        loaded = hdphmm.load(path)
         stages.add("sampling" if loaded.run.draws else "warm-up" if loaded.run.chains else "search")
         np.testing.assert_equal(draws_of(loaded.resume(progress=False)), draws_of(whole))
         np.testing.assert_equal(draws_of(HDPHMM().fit(SERIES, checkpoint=path, **OPTIONS)), draws_of(whole))
