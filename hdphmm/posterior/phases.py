@@ -21,6 +21,7 @@ from hdphmm.samplers.shard import Shard
 from hdphmm.samplers.state import State
 
 _FEWEST_VISITS = 20
+_FEWEST_EXITS = 5  # A state that follows less often than this may be a draw's passing guess.
 _UNSEEN = 0.5  # Nats of evidence for each change between two states, below which no such change can be seen.
 _CHANCE = 5.0  # Nats that a difference can gain by luck, besides its allowance for free parameters.
 _SHORTEST_VISIT = 8  # In a brief pattern such as AAAB, the places are the states that were sought.
@@ -107,8 +108,9 @@ def _leave_alike(counts: Ints, regime: Regime, regimes: list[Regime]) -> bool:
     moves = counts[:-1][regime.members]
     joint = [moves[:, own.members].sum(axis=1) for own in regimes if own is not regime]
     exits = np.column_stack([moves[:, alone], *joint])
+    exits = exits[:, exits.sum(axis=0) >= _FEWEST_EXITS]
     sources, targets = exits.sum(axis=1), exits.sum(axis=0)
-    free = (np.count_nonzero(sources) - 1) * (np.count_nonzero(targets) - 1)
+    free = (np.count_nonzero(sources) - 1) * (len(targets) - 1)
     return rel_entr(exits, np.outer(sources, targets) / max(exits.sum(), 1)).sum() < _CHANCE + free
 
 

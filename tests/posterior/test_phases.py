@@ -72,6 +72,13 @@ def test_phases_stay_apart_if_they_lead_to_different_states(orders, joined):
     assert list(map(bool, post.labelled.phases)) == [joined, joined]
 
 
+def test_one_stray_step_keeps_no_phases_apart():
+    path = np.tile(np.repeat([0, 1, 2], 5), 300)
+    path[16] = 3
+    post = fit(np.random.default_rng(0).normal(np.take([0, 0, 9, -30], path)), init=path, split_merge=False)
+    assert all(post.labelled.phases)
+
+
 def test_a_state_of_one_draw_is_no_phase_if_it_emits_otherwise(regular):
     post = regular[1]
     chain, family = post.run.chains[0], post.run.problem.family
