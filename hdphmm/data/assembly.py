@@ -110,9 +110,12 @@ def fill_in(data: Sequences, tables: list[Table], fixed: bool, symbolic: Symboli
     columns = list(data.columns)
     arrays = [table.cells for table in tables if isinstance(table.cells, np.ndarray)]
     if len(arrays) == len(tables) and all(column.symbols is None for column in columns):
-        # Numba types a read-only array differently, and would compile every kernel again for it.
+        # Numba compiles a kernel again for an array that is read-only or in another order, as a frame's is.
+        # Only for long training data does a copy cost more than that.
         joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-        values = np.require(joined, np.float64, ["C", "A", "W"])
+        values = np.require(
+            joined, np.float64, ["A"] if len(data.windows) > 1 and not fixed else ["C", "A", "W"]
+        )
     else:
         values = np.empty((len(data), len(columns)))
         for j, column in enumerate(columns):

@@ -43,7 +43,8 @@ class Sequences:
     Attributes
     ----------
     values : (steps, columns) float64 array
-        C-contiguous; NaN is missing. It may be the user's own array, so nothing writes to it.
+        NaN is missing. It may be the user's own array, so nothing writes to it. It is C-contiguous unless
+        it is longer than one of its `windows`.
     offsets : (sequences + 1,) int64 array
         Sequence ``i`` is ``values[offsets[i]:offsets[i + 1]]``.
     columns : tuple of Column

@@ -1,12 +1,14 @@
 """Defaults of long data come from a sample, which must not lose what is rare."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdphmm import AutoRegressive, Categorical, DataError, Gaussian, Independent, StudentT
+from hdphmm import HDPHMM, AutoRegressive, Categorical, DataError, Gaussian, Independent, StudentT
 from hdphmm.data import as_sequences, sequences
 from hdphmm.data.sampling import from_sample
 from hdphmm.samplers.pieces import piece_maker, piece_of
@@ -42,6 +44,27 @@ def test_units_are_near_those_of_all_the_data():
     units, whole = bound(Gaussian(), values).units, Gaussian().bind(as_sequences(values)).units
     np.testing.assert_allclose(units.spread, whole.spread, rtol=0.25)
     np.testing.assert_allclose(units.noise * units.spread, whole.noise * whole.spread, rtol=0.1)
+
+
+@pytest.mark.parametrize("every", [500, 4_000])
+def test_a_column_that_is_nearly_all_missing_keeps_its_units(every):
+    values = noise() + np.arange(STEPS)[:, None] // 5_000 % 2 * 20.0
+    values[np.arange(STEPS) % every != 7, 1] = np.nan
+    values[20_007, 1] = 1e12
+    units, whole = bound(Gaussian(), values).units, Gaussian().bind(as_sequences(values)).units
+    assert (units.spread[1], units.noise[1]) == (whole.spread[1], whole.noise[1])
+
+
+@pytest.mark.filterwarnings("ignore::hdphmm.FitWarning")
+def test_a_long_frame_is_used_in_place_and_gives_the_fit_of_its_array(tmp_path):
+    values = noise()[:5_000]
+    frame = pd.DataFrame({"x": values[:, 0], "y": values[:, 1]}, pd.date_range("2020", periods=5_000))
+    assert np.shares_memory(as_sequences(frame).values, frame.x.to_numpy())
+    assert as_sequences(frame[:4_096]).values.flags.c_contiguous
+    fit = partial(HDPHMM(likelihood_weight=1.0).fit, chains=1, warmup=0, draws=3, seed=0, progress=False)
+    fit(frame, draws=2, checkpoint=tmp_path / "fit.nc")
+    post = fit(frame, checkpoint=tmp_path / "fit.nc")
+    np.testing.assert_equal(post.run.chains[0].trace, fit(values).run.chains[0].trace)
 
 
 def test_a_column_that_changes_once_is_not_constant():
