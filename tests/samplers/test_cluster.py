@@ -1,4 +1,7 @@
-"""Fits on a real cluster of worker processes on loopback, against local fits."""
+"""Fits on a real cluster of worker processes on loopback, against local fits.
+
+The local fit comes first, so that the workers load its kernels from disk and do not each compile them.
+"""
 
 import os
 import pickle
@@ -102,7 +105,8 @@ def short_blocks(monkeypatch):
 def test_whole_chains_give_the_local_draws(client, monkeypatch, emission, sampler):
     monkeypatch.setattr(runner, "LEAST_SPREAD", 0 if sampler == "direct" else 10**6)  # That cannot spread.
     fit = partial(HDPHMM(emission).fit, series(400), sampler, chains=2, **QUICK)
-    assert_same_draws(fit(client=client), fit())
+    expected = fit()
+    assert_same_draws(fit(client=client), expected)
 
 
 def test_workers_follow_what_warm_up_changes(client):
@@ -110,9 +114,9 @@ def test_workers_follow_what_warm_up_changes(client):
     fit = partial(
         HDPHMM().fit, data[2:] + data[1:-1] + data[:-2], "weak-limit", truncation=2, chains=3, **QUICK
     )
-    post = fit(client=client)
+    expected, post = fit(), fit(client=client)
     assert post.likelihood_weight < 1
-    assert_same_draws(post, fit())
+    assert_same_draws(post, expected)
 
 
 def test_data_go_once_to_each_worker_and_draws_never_go_back(client, monkeypatch, calls):
@@ -187,17 +191,17 @@ def test_spread_chains_give_the_local_draws(client, emission, chains, workers):
     if chains == 1:  # Smooth noise lowers the weight.
         data = (data[2:] + data[1:-1] + data[:-2]) / 3
     fit = partial(HDPHMM(emission).fit, data, chains=chains, **QUICK)
-    post = fit(client=client, workers=workers)
+    expected, post = fit(), fit(client=client, workers=workers)
     assert (post.likelihood_weight < 1) == (chains == 1)
-    assert_same_draws(post, fit())
+    assert_same_draws(post, expected)
 
 
 def assert_workers_read(client, chains):
     fit = partial(HDPHMM().fit, chains=chains, **QUICK)
     table = partial(pd.DataFrame, index=pd.date_range("2020", periods=300), columns=["x", "y"])
     one, other = series(300, 1), series(300, 2)
-    post = fit({"a": dask.delayed(table)(one), "b": client.submit(table, other)}, client=client)
     expected = fit({"a": table(one), "b": table(other)})
+    post = fit({"a": dask.delayed(table)(one), "b": client.submit(table, other)}, client=client)
     assert_same_draws(post, expected)
     pd.testing.assert_series_equal(post.states["b"], expected.states["b"])
     pd.testing.assert_frame_equal(post.summary(), expected.summary())
@@ -247,7 +251,7 @@ def test_data_that_no_process_holds_give_the_local_fit(client, case):
     model = HDPHMM(emission, likelihood_weight=1.0)
     init = None if case in ("gaps", "mixture") else [own.x > 0 for own in tables]
     fit = partial(model.fit, chains=1 + (case == "t"), init=init, **QUICK)
-    post, expected = fit([dask.delayed(own) for own in tables], client=client, workers=3), fit(tables)
+    expected, post = fit(tables), fit([dask.delayed(own) for own in tables], client=client, workers=3)
     assert_same_draws(post, expected)
     pd.testing.assert_frame_equal(post.segments(), expected.segments())
     assert is_remote(post.run.problem.data)
@@ -313,21 +317,62 @@ def test_a_call_that_is_always_lost_ends_in_an_error(client, monkeypatch):
         Residents(client, [cancelled], thread_addresses(client)).call([(0, abs)])
 
 
-@pytest.mark.parametrize("reachable", [True, False])
-def test_short_calls_pass_the_scheduler_by_if_they_can(client, monkeypatch, calls, reachable):
-    async def refuse(*_, **__):
-        raise OSError
-
-    if not reachable:
-        monkeypatch.setattr(lines, "connect", refuse)
+@pytest.fixture
+def patient_lines(monkeypatch):
+    """Keeps a slow machine from sending a call as a task."""
     monkeypatch.setattr(lines, "_QUIET_SECONDS", 1e6)
-    held = ResidentsOnLines(client, [sent(6), sent(8)], thread_addresses(client))
-    assert [held.call([(0, partial(pow, n)), (1, str)]) for n in range(3)] == [[0, "8"], [1, "8"], [64, "8"]]
-    assert sum(getattr(own, "func", None) is lines._answer_as_task for own in calls) == (
-        2 if reachable else 6
-    )
-    with pytest.raises(TypeError, match="has no len"):
-        held.call([(0, len)])
+    monkeypatch.setattr(lines, "_CONNECT_SECONDS", 300)
+
+
+def tasks_among(calls):
+    return sum(getattr(own, "func", None) is lines._answer_as_task for own in calls)
+
+
+@pytest.mark.usefixtures("patient_lines")
+@pytest.mark.parametrize("bar", [None, "gateway", "encryption", "direct_to_workers", "deserializers"])
+def test_short_calls_pass_the_scheduler_by_if_they_may(client, monkeypatch, calls, bar):
+    options = {"direct_to_workers": False} if bar == "direct_to_workers" else {}
+    with Client(client.scheduler.address, set_as_default=False, **options) as own:
+        connect, addresses = own.rpc.connect, thread_addresses(own)
+
+        async def refuse(address, *rest):
+            if address in addresses:
+                raise OSError
+            return await connect(address, *rest)
+
+        if bar == "gateway":
+            monkeypatch.setattr(own.rpc, "connect", refuse)
+        elif bar == "deserializers":
+            monkeypatch.setattr(own.rpc, "deserializers", ["dask", "msgpack"])
+        elif bar == "encryption":  # The connections to the scheduler are open by now.
+            monkeypatch.setitem(own.rpc.connection_args, "require_encryption", True)
+        held = ResidentsOnLines(own, [sent(6), sent(8)], addresses)
+        results = [held.call([(0, partial(pow, n)), (1, str)]) for n in range(3)]
+        assert results == [[0, "8"], [1, "8"], [64, "8"]] and tasks_among(calls) == (6 if bar else 2)
+        with pytest.raises(TypeError, match="has no len"):
+            held.call([(0, len)])
+        held.close()
+
+
+@pytest.mark.usefixtures("patient_lines")
+def test_a_line_is_dropped_once_the_scheduler_gives_its_worker_up(client, monkeypatch, calls, tmp_path):
+    async def nthreads():
+        return {} if (tmp_path / "called").exists() else threads
+
+    def frozen_the_first_time(value):
+        try:
+            (tmp_path / "called").touch(exist_ok=False)
+        except FileExistsError:
+            return value
+        for _ in range(6_000):
+            time.sleep(0.0 if (tmp_path / "thawed").exists() else 0.01)
+
+    held, threads = ResidentsOnLines(client, [sent(6)], thread_addresses(client)), client.nthreads()
+    held.call([(0, abs)])
+    monkeypatch.setattr(lines, "_SILENT_SECONDS", 0.01)
+    monkeypatch.setattr(client, "nthreads", nthreads)
+    assert held.call([(0, frozen_the_first_time)]) == [6] and tasks_among(calls) == 2
+    (tmp_path / "thawed").touch()
     held.close()
 
 
@@ -355,7 +400,7 @@ def test_ctrl_c_gives_the_draws_so_far_and_frees_the_workers(client, monkeypatch
 @pytest.mark.parametrize(("spreads", "read"), [(False, False), (True, False), (True, True)])
 def test_a_killed_worker_changes_no_draw(client, monkeypatch, spreads, read):
     monkeypatch.setattr(runner, "LEAST_SPREAD", 0 if spreads else 10**6)
-    client.wait_for_workers(2, timeout=60)
+    client.wait_for_workers(2, timeout=300)
     kind, processes = ResidentsOnLines if spreads else Residents, client.run(os.getpid)
     before, call, count = set(client.nthreads()), kind.call, iter(range(10**6))
 

@@ -1,20 +1,17 @@
 """Calls that go straight to a worker, as the scheduler takes some milliseconds over each task.
 
 A line is only a short cut. Whatever fails on it is done again as a task, which alone places values, finds
-where they have gone and reports errors.
+where they have gone and reports errors. Lines are the client's own connections, so they have its security.
 """
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from types import MethodType
 from typing import Any
 
 from distributed import Client, Worker, get_worker
-from distributed.comm import Comm, connect
 from distributed.core import send_recv
 from distributed.protocol.pickle import dumps, loads
 
@@ -23,69 +20,64 @@ from hdphmm.samplers.cluster.residents import Call, Placement, Residents
 _OPERATION = "hdphmm_call"
 _CONNECT_SECONDS = 2.0
 _QUIET_SECONDS = 10.0  # A scheduler that sees no tasks for long may close the cluster as idle.
+_SILENT_SECONDS = 10.0  # A frozen worker closes no connection, so only the scheduler can say that it is lost.
 
 
 class ResidentsOnLines(Residents):
-    """Residents for many short calls. Each thread that calls has its own line to each value's worker."""
+    """Residents for many short calls, which go to the worker that ran the value's last task."""
 
     def __init__(self, client: Client, placements: Sequence[Placement], addresses: Sequence[str]) -> None:
         super().__init__(client, placements, addresses)
-        self._lines: dict[tuple[int, int], Comm] = {}
+        self._found: dict[int, str] = {}
         self._unreachable: set[str] = set()
         self._task_due = 0.0
+        unpickles = "pickle" in (client.rpc.deserializers or ["pickle"])
+        self._allowed = unpickles and client.direct_to_workers is not False
 
     def call(self, calls: Sequence[Call]) -> list[Any]:
-        thread, replies = threading.get_ident(), [None] * len(calls)
-        if time.monotonic() < self._task_due:
-            requests = [self._request(thread, *call) for call in calls]
-            replies = self._client.sync(_together, requests) if any(requests) else replies
-        results = [reply and loads(reply) for reply in replies]
-        if left := [place for place, reply in enumerate(replies) if reply is None]:
+        replies = self._replies(calls)
+        results = {place: loads(reply) for place, reply in replies.items() if reply is not None}
+        if left := [place for place in range(len(calls)) if place not in results]:
             self._task_due = time.monotonic() + _QUIET_SECONDS
             answers = super().call([(calls[i][0], partial(_answer_as_task, calls[i][1])) for i in left])
-            for place, (address, result) in zip(left, answers, strict=True):
-                results[place] = result
-                self._open((thread, calls[place][0]), address)
-        return results
+            for place, answer in zip(left, answers, strict=True):
+                self._found[calls[place][0]], results[place] = answer
+        return [results[place] for place in range(len(calls))]
 
-    def close(self) -> None:
-        super().close()
-        while self._lines:
-            self._drop(self._lines.popitem()[1])
+    def _replies(self, calls: Sequence[Call]) -> dict[int, bytes | None]:
+        """By their places, the replies to those calls that have a line."""
+        if not self._allowed or time.monotonic() >= self._task_due:
+            return {}
+        requests = {
+            place: (address, future.key, dumps(function))
+            for place, (number, function) in enumerate(calls)
+            if (future := self._futures.get(number)) is not None
+            and (address := self._found.get(number)) is not None
+            and address not in self._unreachable
+        }
 
-    def _request(self, thread: int, number: int, function: Callable[[Any], Any]) -> Callable[[], Any] | None:
-        line, future = self._lines.get((thread, number)), self._futures.get(number)
-        return None if line is None or future is None else partial(_ask, line, future.key, dumps(function))
+        async def together() -> list[bytes | None]:
+            return await asyncio.gather(*(self._ask(*request) for request in requests.values()))
 
-    def _open(self, name: tuple[int, int], address: str) -> None:
-        if (line := self._lines.pop(name, None)) is not None:
-            if line.peer_address == address and not line.closed():
-                self._lines[name] = line
-                return
-            self._drop(line)
-        if address not in self._unreachable and self._client.direct_to_workers is not False:
+        return dict(zip(requests, self._client.sync(together), strict=True)) if requests else {}
+
+    async def _ask(self, address: str, key: Any, function: bytes) -> bytes | None:
+        try:
+            line = await self._client.rpc.connect(address, _CONNECT_SECONDS)
             try:
-                self._lines[name] = self._client.sync(
-                    connect, address, _CONNECT_SECONDS, **self._client.connection_args
-                )
-            except OSError:  # As behind a gateway, where no other worker will be reachable either.
-                self._unreachable.update([address] if self._lines else self._client.nthreads())
-
-    def _drop(self, line: Comm) -> None:
-        if (loop := self._client.loop) is not None:
-            with suppress(RuntimeError):  # The client's loop may have closed.
-                loop.add_callback(line.abort)
-
-
-async def _together(requests: list[Callable[[], Any] | None]) -> list[bytes | None]:
-    return await asyncio.gather(*(asyncio.sleep(0) if request is None else request() for request in requests))
-
-
-async def _ask(line: Comm, key: Any, function: bytes) -> bytes | None:
-    try:
-        return await send_recv(line, op=_OPERATION, key=key, function=function)
-    except OSError:
-        return None
+                reply = asyncio.ensure_future(send_recv(line, op=_OPERATION, key=key, function=function))
+                while not (await asyncio.wait([reply], timeout=_SILENT_SECONDS))[0]:
+                    if address not in await self._client.nthreads():
+                        line.abort()
+                return reply.result()
+            except BaseException:
+                line.abort()  # Or a late reply would answer its next call.
+                raise
+            finally:
+                self._client.rpc.reuse(address, line)
+        except Exception:  # The worker is lost, behind a gateway, or barred by the client's security.
+            self._unreachable.add(address)
+            return None
 
 
 def _answer_as_task(function: Callable[[Any], Any], value: Any) -> tuple[str, Any]:

@@ -70,9 +70,11 @@ def _require_room(
     client: Client, problem: Problem, layout: SpreadChains | WholeChains, obstacle: str | None
 ) -> None:
     """Refuse a fit if no worker may hold its values and their encoding, which is at least as large."""
-    limit = max(own["memory_limit"] or np.inf for own in client.scheduler_info()["workers"].values())
+    limits = [own["memory_limit"] or np.inf for own in client.scheduler_info()["workers"].values()]
     workers = len(set(layout.addresses)) if isinstance(layout, SpreadChains) else 1
-    if (needed := 16 * len(problem.data) * len(problem.data.columns) / workers) > limit:
+    if (needed := 16 * len(problem.data) * len(problem.data.columns) / workers) > (
+        limit := max(limits, default=np.inf)
+    ):
         advice = (
             f"Each holds all the data, because chains with {obstacle} cannot be spread."
             if obstacle
