@@ -25,7 +25,7 @@ from hdphmm.data.assembly import (
 from hdphmm.data.containers import Grouping
 from hdphmm.data.encode import encode_like
 from hdphmm.data.sequences import Column, Sequences
-from hdphmm.data.tables import Table, as_array, library_of, time_dimensions
+from hdphmm.data.tables import Table, as_array, computed, library_of, time_dimensions
 from hdphmm.errors import DataError
 
 # Plain lists of one length look like the rows of a table when there are this many, and this many times
@@ -98,7 +98,7 @@ def conform(
         if new.columns != like:
             return replace(new, values=_reencode(new, like), columns=like)
     else:
-        new = _as_rows(new, like)
+        new = _as_rows(computed(new), like)
     return _convert(new, like, lengths, sequence, time, columns)
 
 

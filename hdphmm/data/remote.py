@@ -19,6 +19,17 @@ from hdphmm.errors import DataError
 _MARK = re.compile(r"\x00(\d+)\x00")
 
 
+@contextmanager
+def _explaining_loss() -> Iterator[None]:
+    try:
+        yield
+    except CancelledError as error:
+        raise DataError(
+            "The cluster has lost the data, and cannot read them again. Give them as dask.delayed objects or "
+            "as futures from client.submit, not from client.scatter."
+        ) from error
+
+
 class Sources(NamedTuple):
     """Futures of consecutive rows of values.
 
@@ -73,6 +84,7 @@ class RemoteSequences(Sequences):
         with placing_errors(self):
             return results(self.sources.client, self.submit(function, selections))
 
+    @_explaining_loss()
     def submit(
         self, function: Callable[[Sequences], Any], selections: Iterable[Steps], worker: str | None = None
     ) -> list[Any]:
@@ -136,17 +148,12 @@ def placing_errors(data: Sequences) -> Iterator[None]:
         raise
 
 
+@_explaining_loss()
 def results(client: Any, futures: list[Any]) -> list[Any]:
     """The futures' results, or the error of the first in order that failed."""
-    try:
-        with suppress(DataError):
-            return client.gather(futures)
-        return [future.result() for future in futures]
-    except CancelledError as error:
-        raise DataError(
-            "The cluster has lost the data, and cannot read them again. Give them as dask.delayed objects or "
-            "as futures from client.submit, not from client.scatter."
-        ) from error
+    with suppress(DataError):
+        return client.gather(futures)
+    return [future.result() for future in futures]
 
 
 def _picks(rows: Ints, edges: Ints) -> tuple[list[tuple[int, slice | Ints]], Ints | None]:

@@ -21,7 +21,7 @@ from hdphmm.data.encode import distinct_cells, encode, holds_symbols
 from hdphmm.data.ordering import offsets_of
 from hdphmm.data.remote import RemoteSequences, Sources, mark, placing_errors, results
 from hdphmm.data.sequences import Column, Extract, Sequences
-from hdphmm.data.tables import Table
+from hdphmm.data.tables import Table, is_partitioned
 from hdphmm.errors import DataError
 
 _LEAST_BATCHES, _BATCHES_A_THREAD = 64, 8
@@ -29,20 +29,25 @@ _LEAST_BATCHES, _BATCHES_A_THREAD = 64, 8
 
 def read_sequences(data: Any, client: Any, **reading: Any) -> Sequences:
     """`as_sequences`, by the workers if the data or their sequences are Dask's."""
-    items = dict(data) if isinstance(data, Mapping) else None
-    items = dict(enumerate(data)) if isinstance(data, list | tuple) and data else items
-    if client is not None and hasattr(type(data), "to_delayed") and data.ndim <= 2:
+    if client is not None and is_partitioned(type(data)) and data.ndim <= 3:
+        if data.ndim == 3:
+            return _read(client, "stack", dict(enumerate(data)), **reading)
         whole_rows = data.rechunk({1: -1}) if hasattr(data, "rechunk") and data.ndim == 2 else data
         parts = whole_rows.to_delayed()
         return _read(client, "one", dict(enumerate(getattr(parts, "flat", parts))), **reading)
-    if not any(map(_is_deferred, set(map(type, items.values() if items else [data])))):
-        return as_sequences(data, **reading)
-    if client is None:
+    many = data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else ()
+    kinds = set(map(type, many or [data]))
+    if not any(map(_is_deferred, kinds)):
+        if client is None or not many or not any(map(is_partitioned, kinds)):
+            return as_sequences(data, **reading)
+    elif client is None:
         raise DataError(
             "These data are Dask's delayed objects or futures. Pass client=, or compute them first."
         )
-    if items:
-        return _read(client, "dict" if isinstance(data, Mapping) else "list", items, **reading)
+    if isinstance(data, Mapping):
+        return _read(client, "dict", dict(data), **reading)
+    if many:
+        return _read(client, "list", dict(enumerate(data)), **reading)
     (whole,) = _compute(client, [(partial(as_sequences, **reading), data)])
     values, bare = (client.submit(own, whole, pure=False) for own in (attrgetter("values"), _without_values))
     (layout,) = results(client, [bare])
@@ -51,6 +56,12 @@ def read_sequences(data: Any, client: Any, **reading: Any) -> Sequences:
 
 def _is_deferred(kind: type) -> bool:
     return any(own.__module__ in ("dask.delayed", "distributed.client") for own in kind.__mro__)
+
+
+def _in_one_piece(item: Any) -> Any:
+    """A Dask frame as a delayed object, as some releases of Dask cannot pass one to a delayed function."""
+    is_frame = is_partitioned(type(item)) and hasattr(item, "repartition")
+    return item.repartition(npartitions=1).to_delayed()[0] if is_frame else item
 
 
 def _compute(client: Any, calls: list[tuple[Callable[[Any], Any], Any]]) -> list[Any]:
@@ -74,6 +85,7 @@ def _read(
     keywords, names = (sequence, time, assembly.as_names(columns)), list(items)
     count = min(len(names), max(_LEAST_BATCHES, _BATCHES_A_THREAD * sum(client.nthreads().values())))
     groups = [[names[i] for i in own] for own in np.array_split(range(len(names)), count)]
+    items = {name: _in_one_piece(item) for name, item in items.items()}
     calls = [(partial(_tables, grouping, own, keywords), [items[name] for name in own]) for own in groups]
     batches = _compute(client, calls)  # type: ignore[arg-type]
 

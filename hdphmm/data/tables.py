@@ -63,9 +63,19 @@ def _library_of_type(kind: Any) -> Library:
     return next((library for library in libraries if library in packages), "numpy")
 
 
+def is_partitioned(kind: type) -> bool:
+    """Whether this is a type of Dask's arrays and frames."""
+    return hasattr(kind, "to_delayed")
+
+
+def computed(data: Any) -> Any:
+    """The object itself or, for one of Dask's, the array or frame that it stands for."""
+    return data.compute() if is_partitioned(type(data)) else data
+
+
 def as_table(data: Any, sequence: Hashable, time: Hashable, columns: Sequence[Hashable] | None) -> Table:
     """Take apart one array, list of scalars or table."""
-    library = library_of(data)
+    library = library_of(data := computed(data))
     if library == "numpy":
         array = as_array(data)
         if array.dtype.kind in "fiu" and sequence is None and (time is None or time is False):

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from hdphmm import DataError
-from hdphmm.data import as_sequences, remote_reading, sequences
+from hdphmm.data import as_sequences, conform, remote_reading, sequences
 from hdphmm.data.remote import is_remote
 from hdphmm.data.remote_reading import read_sequences
 from hdphmm.data.sampling import from_sample
@@ -95,6 +95,23 @@ def test_partitions_are_the_rows_of_one_table(client):
     assert_same(read_sequences(table[table.x > 3], client), as_sequences(LONG[4:]))
     array = np.arange(20.0).reshape(10, 2)
     assert_same(read_sequences(dask.array.from_array(array, (3, 1)), client), as_sequences(array))
+
+
+def test_arrays_and_frames_of_dask_may_be_sequences_or_be_computed_here(client):
+    frame, stack = LONG[["day", "x"]], np.arange(12.0).reshape(2, 3, 2)
+    table = dask.dataframe.from_pandas(frame, npartitions=2)
+    assert_same(read_sequences({"a": table, "b": frame}, client), as_sequences({"a": frame, "b": frame}))
+    assert_same(read_sequences(dask.array.from_array(stack, 2), client), as_sequences(stack))
+    expected = as_sequences(frame)
+    for here in (read_sequences(table, None), conform(table, expected.columns)):
+        np.testing.assert_equal((here.values, here.columns), (expected.values, expected.columns))
+
+
+def test_scattered_data_that_are_lost_say_so(client):
+    data = read_sequences(client.scatter([np.arange(5.0)], hash=False), client)
+    client.cancel(data.sources.futures)
+    with pytest.raises(DataError, match="has lost the data"):
+        data.scan(len)
 
 
 def test_one_object_may_hold_many_sequences(client):
