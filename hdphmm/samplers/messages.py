@@ -1,8 +1,8 @@
 """Message passing over a block of log-likelihoods. It knows nothing of emissions or priors.
 
 A transition matrix here has shape (K + 1, width): its last row is for first steps, and `width` is K
-padded with zeros to whole vectors. At a step with slice u, the transition from i to j has the weight
-max(pi[i, j], cap) if pi[i, j] > u, and 0 otherwise. Slices and a cap of 0 give a plain hidden Markov model.
+padded with zeros to whole vectors. At a step with slice u, which is at most the cap, the transition from i to j
+has the weight max(pi[i, j], cap) if pi[i, j] > u, and 0 otherwise. A cap of 0 gives a plain hidden Markov model.
 """
 
 from typing import Any
@@ -18,6 +18,7 @@ from hdphmm.variates import keyed_uniform
 # A step's messages sum to at least _RESCALE, so what is dropped is below 1e-40 of the whole.
 _RESCALE, _NEGLIGIBLE = 1e-20, 1e-60
 _FEW = 4 * LANES  # With more states, it pays to skip those with no message, and to read the matrix by rows.
+_TABLES = 16  # Few slices let more entries below the cap through than this.
 
 
 def pad_transitions(transitions: Floats) -> Floats:
@@ -40,14 +41,51 @@ def _weight(transitions: Floats, row: int, lane: int, level: float, cap: float) 
 
 
 @inner
-def _predict_by_rows(
-    messages: Floats, row: int, transitions: Floats, level: float, cap: float, sources: Ints, ahead: Floats
-) -> None:
-    """If the states are many, put the weights of reaching each in `ahead` (1, width).
+def _weigh(transitions: Floats, level: float, cap: float, tables: Floats, number: int) -> None:
+    """Put the weights at one slice in the table of this number."""
+    for row in range(len(transitions)):
+        for lane in range(0, transitions.shape[1], LANES):
+            store(tables, number * len(transitions) + row, lane, _weight(transitions, row, lane, level, cap))
 
-    sources : (width + 4,) room to list the states that have a message. They are taken four at a time.
+
+@part
+def _tabulate(transitions: Floats, slices: Floats, cap: float) -> tuple[Floats, Ints]:
+    """If the states are few, the weights that most slices give, as matrices one below another, and each slice's.
+
+    Table r lets through the r largest entries that a slice could exclude. The last is room for any lower slice.
     """
+    few, numbers, levels = len(transitions) - 1 <= _FEW, np.zeros(len(slices), np.int64), np.zeros(_TABLES)
+    tables = simd.empty((_TABLES + 1) * len(transitions) * few, transitions.shape[1])
+    if not few:
+        return tables, numbers
+    for entry in transitions.ravel():
+        if levels[-1] < entry <= cap:
+            for place in range(_TABLES):
+                levels[place], entry = max(levels[place], entry), min(levels[place], entry)
+    for number in range(_TABLES):
+        if number == 0 or levels[number - 1] > 0.0:
+            _weigh(transitions, levels[number], cap, tables, number)
+    for step in range(len(slices) * (levels[0] > 0.0)):
+        passed = 0
+        for place in range(_TABLES):
+            passed += levels[place] > slices[step]
+        numbers[step] = passed
+    return tables, numbers
+
+
+@inner
+def _predict_by_rows(
+    messages: Floats, row: int, first: bool, transitions: Floats, level: float, cap: float, room: Any
+) -> None:
+    """If the states are many, put the weights of reaching each in `ahead`. Sources are taken four at a time.
+
+    room : `ahead` (1, width), and `sources` (width + 4,) to list the states that have a message.
+    """
+    ahead, sources = room
     if len(transitions) - 1 <= _FEW:
+        return
+    if first:
+        _weigh(transitions[-1:], level, cap, ahead, 0)
         return
     count = 0
     for state in range(len(transitions) - 1):
@@ -68,42 +106,47 @@ def _predict_by_rows(
             store(ahead, 0, lane, total + d * _weight(transitions, m, lane, level, cap))
 
 
+@part
+def _room(width: int) -> tuple[Floats, Ints]:
+    """See `_predict_by_rows`."""
+    return simd.empty(1, width), np.empty(width + 4, np.int64)
+
+
 @inner
 def _predict(
-    messages: Floats,
-    row: int,
-    first: bool,
-    transitions: Floats,
-    lane: int,
-    level: float,
-    cap: float,
-    ahead: Floats,
+    messages: Floats, row: int, first: bool, tables: Floats, number: int, states: int, lane: int, room: Any
 ) -> Vector:
     """A vector of the weights of reaching each state from one row of the messages, after `_predict_by_rows`."""
-    states = len(transitions) - 1
-    if first:
-        return _weight(transitions, states, lane, level, cap)
+    top = number * (states + 1)
     if states > _FEW:
-        return load(ahead, 0, lane)
+        return load(room[0], 0, lane)
+    if first:
+        return load(tables, top + states, lane)
     even, odd = splat(0.0), splat(0.0)
     # The row after the last state meets a padding message, which is 0.
     for source in range(0, states, 2):
-        here, beside = simd.spread(messages, row, source), simd.spread(messages, row, source + 1)
-        even = even + here * _weight(transitions, source, lane, level, cap)
-        odd = odd + beside * _weight(transitions, source + 1, lane, level, cap)
+        even = even + simd.spread(messages, row, source) * load(tables, top + source, lane)
+        odd = odd + simd.spread(messages, row, source + 1) * load(tables, top + source + 1, lane)
     return even + odd
 
 
+@part
+def _row_maxima(log_likelihood: Floats) -> Floats:
+    result = np.empty(len(log_likelihood))
+    for step in range(len(result)):
+        top = splat(-1e308)
+        for lane in range(0, log_likelihood.shape[1], LANES):
+            top = simd.maximum(load(log_likelihood, step, lane), top)
+        result[step] = simd.largest(top)
+    return result
+
+
 @inner
-def _exponentiate(log_likelihood: Floats, step: int, width: int, messages: Floats) -> float:
-    """Put a step's likelihoods over their largest in its row of the messages. Gives the largest's log."""
-    top = splat(-1e308)
-    for lane in range(0, width, LANES):
-        top = simd.maximum(load(log_likelihood, step, lane), top)
-    shift = simd.largest(top)
-    for lane in range(0, width, LANES):
-        store(messages, step + 1, lane, simd.exp(load(log_likelihood, step, lane) - splat(shift)))
-    return shift
+def _exponentiate(log_likelihood: Floats, shifts: Floats, step: int, messages: Floats) -> None:
+    """Put a step's likelihoods over their largest in its row of the messages."""
+    shift = splat(shifts[np.uint64(step)])
+    for lane in range(0, messages.shape[1], LANES):
+        store(messages, step + 1, lane, simd.exp(load(log_likelihood, step, lane) - shift))
 
 
 @part
@@ -120,26 +163,27 @@ def _weigh_in_logs(message: Floats, log_likelihood: Floats, scale: float) -> tup
 
 
 @inner
-def _advance(given: Any, results: Any, room: Any, width: int, begin: int) -> int:
+def _advance(given: Any, results: Any, weights: Any, room: Any, begin: int) -> int:
     """Run `filter_forward` from the step `begin`. Gives the first whose messages underflow, or the end."""
     log_likelihood, first, transitions, slices, cap = given
-    (messages, sums, shifts), (sources, ahead) = results, room
-    mass, shifts[begin] = (
-        sums[begin - 1] if begin else 1.0,
-        _exponentiate(log_likelihood, begin, width, messages),
-    )
+    (messages, sums, shifts), (tables, numbers), states = results, weights, len(transitions) - 1
+    mass = sums[begin - 1] if begin else 1.0
+    _exponentiate(log_likelihood, shifts, begin, messages)
     for step in range(begin, len(sums)):
         here = np.uint64(step)  # Unsigned indices spare the check for wrapping round.
-        if step + 1 < len(sums):  # Working a step ahead overlaps the exponential with the recursion.
-            shifts[np.uint64(step + 1)] = _exponentiate(log_likelihood, step + 1, width, messages)
-        starts, level, total = first[here], slices[here], splat(0.0)
+        starts, number, total = first[here], numbers[here], splat(0.0)
         scale = splat(1.0 if starts else 1.0 / mass)
-        _predict_by_rows(messages, step, transitions, level, cap, sources, ahead)
-        for lane in range(0, width, LANES):
+        if number == _TABLES:
+            _weigh(transitions, slices[here], cap, tables, number)
+        _predict_by_rows(messages, step, starts, transitions, slices[here], cap, room)
+        for lane in range(0, messages.shape[1], LANES):
             likelihood = load(messages, step + 1, lane) * scale
-            message = _predict(messages, step, starts, transitions, lane, level, cap, ahead) * likelihood
+            message = _predict(messages, step, starts, tables, number, states, lane, room) * likelihood
             store(messages, step + 1, lane, where_above(message, splat(_NEGLIGIBLE), message, splat(0.0)))
             total = total + message
+        # The next step's exponentials fill the wait for this one's sum.
+        if step + 1 < len(sums):
+            _exponentiate(log_likelihood, shifts, step + 1, messages)
         sums[here] = mass = simd.total(total)
         if not mass > _RESCALE:
             return step
@@ -157,24 +201,17 @@ def filter_forward(
     Returns messages (n + 1, width), sums (n,) and shifts (n,). Row t + 1 divided by sums[t] is step t's
     filter, and log(sums[t]) + shifts[t] is its log predictive density. Sums are 0 once no path is left.
     """
-    steps, width = log_likelihood.shape
-    results = messages, sums, shifts = simd.empty(steps + 1, width), np.zeros(steps), np.zeros(steps)
+    (steps, width), states = log_likelihood.shape, len(transitions) - 1
+    messages, sums, shifts = simd.empty(steps + 1, width), np.zeros(steps), _row_maxima(log_likelihood)
     for state in range(width):
         messages[0, state] = before[state]
-    given, step = (log_likelihood, first, simd.aligned(transitions), slices, cap), 0
-    room = _, ahead = np.empty(width + 4, np.int64), simd.aligned(np.zeros((1, width)))
+    given, results = (log_likelihood, first, simd.aligned(transitions), slices, cap), (messages, sums, shifts)
+    (tables, numbers), room, step = _tabulate(transitions, slices, cap), _room(width), 0
     while step < steps:
-        if (
-            width == 2 * LANES
-        ):  # The commonest width is a tenth faster as a constant, which unrolls its loops.
-            step = _advance(given, results, room, 2 * LANES, step)
-        else:
-            step = _advance(given, results, room, width, step)
+        step = _advance(given, results, (tables, numbers), room, step)
         if step < steps:
             for lane in range(0, width, LANES):
-                prediction = _predict(
-                    messages, step, first[step], transitions, lane, slices[step], cap, ahead
-                )
+                prediction = _predict(messages, step, first[step], tables, numbers[step], states, lane, room)
                 store(messages, step + 1, lane, prediction)
             scale = 1.0 if first[step] or step == 0 else 1.0 / sums[step - 1]
             sums[step], shifts[step] = _weigh_in_logs(messages[step + 1], log_likelihood[step], scale)
@@ -242,10 +279,7 @@ def sample_backward(
     states, steps, arrivals = len(transitions) - 1, len(sums), _arrivals(transitions)
     state, rivals = 0 if first[steps] else path[start + steps], _likeliest_arrivals(arrivals, cap)
     for step in range(steps - 1, -1, -1):
-        after, own = (
-            np.uint64(step + 1),
-            np.uint64(state),
-        )  # Unsigned indices spare the check for wrapping round.
+        after, own = np.uint64(step + 1), np.uint64(state)
         uniform, level = keyed_uniform(key, 2 * (start + step) + 1), slices[after]
         staying = messages[after, own] * max(arrivals[own, own], cap) * (arrivals[own, own] > level)
         # Most steps stay put whatever the others' messages are, as those cannot exceed their sum.
@@ -266,16 +300,16 @@ def smooth_backward(messages: Floats, first: Flags, transitions: Floats, after: 
     steps, width = len(messages) - 1, messages.shape[1]
     transitions = simd.aligned(transitions)
     arrivals, ratio = simd.aligned(_arrivals(transitions)), after.copy().reshape(1, width)
-    sources, ahead = np.empty(width + 4, np.int64), simd.aligned(np.zeros((1, width)))
+    states, room = len(transitions) - 1, _room(width)
     for row in range(steps, 0, -1):
-        _predict_by_rows(messages, row, transitions, 0.0, 0.0, sources, ahead)
+        _predict_by_rows(messages, row, first[row], transitions, 0.0, 0.0, room)
         for lane in range(0, width, LANES):
-            prediction = _predict(messages, row, first[row], transitions, lane, 0.0, 0.0, ahead)
+            prediction = _predict(messages, row, first[row], transitions, 0, states, lane, room)
             store(ratio, 0, lane, load(ratio, 0, lane) / simd.maximum(prediction, splat(1e-200)))
         mass = splat(0.0)
-        _predict_by_rows(ratio, 0, arrivals, 0.0, 0.0, sources, ahead)
+        _predict_by_rows(ratio, 0, first[row], arrivals, 0.0, 0.0, room)
         for lane in range(0, width, LANES):
-            onward = _predict(ratio, 0, first[row], arrivals, lane, 0.0, 0.0, ahead)
+            onward = _predict(ratio, 0, first[row], arrivals, 0, states, lane, room)
             message = load(messages, row, lane) * onward
             store(messages, row, lane, message)
             mass = mass + message

@@ -27,9 +27,8 @@ def search(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.r
     """Find the states, but stop adding them once there are `limit`."""
     state = _grow(state, shard, sampler, limit, rng)
     if (rival := best_restart(state, shard, sampler, rng)) is not None:
-        shard.assign(
-            slice(None), 0
-        )  # Steps at cut points keep their labels, which must be among the rival's.
+        # Steps at cut points keep their labels, which must be among the rival's.
+        shard.assign(slice(None), 0)
         state = _grow(refit(rival, shard, sampler, rng), shard, sampler, limit, rng)
     return sampler.update_rest(state, shard, rng)
 
