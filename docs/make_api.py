@@ -24,6 +24,7 @@ RESULTS = (
 )
 # Members that only the package itself, or the author of an emission family, has a use for.
 INTERNAL = {"bind", "coefficients", "footprint", "labelled", "linear_gaussian", "takes_symbols", "training"}
+INTERNAL |= {"apply", "around", "offsets_within", "placer", "scan", "whole", "windows"}
 INTRODUCTION = """# API reference
 
 Generated from the docstrings by `python -m docs.make_api`. The [quick start](quickstart.md) shows these calls at

@@ -1,5 +1,6 @@
 """Runs chains side by side, in rounds. Between rounds the run is whole, so it can be returned or saved."""
 
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -40,6 +41,7 @@ class Runner:
             workers = usable_cores() if problem.rows.size >= _LEAST_THREADED else 1
         self._team, self._at_once = Team(workers), chains_at_once(len(problem.data), chains, workers)
         self._bar = tqdm(total=sweeps, unit="sweep", disable=not progress, leave=False, delay=0.5)
+        self._preparing = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -103,7 +105,13 @@ class Runner:
 
     def call(self, job: Callable[..., Any], problem: Problem, *arguments: Any) -> Any:
         """Do one chain's job, whose last argument is the team for its blocks. A cluster does it elsewhere."""
+        with self._preparing:  # Threads that raced to it would each make a copy.
+            self.prepare(problem)
         return job(problem, *arguments, self._team)
+
+    def prepare(self, problem: Problem) -> None:
+        """Make what the problem's chains share, unless it is there."""
+        _ = problem.rows
 
     def advance(self, problem: Problem, chain: Chain, draws: int, thin: int, stride: int | None) -> Chain:
         """`advance_chain`, wherever jobs are done."""

@@ -192,7 +192,7 @@ class Family(ABC):
         return None
 
     def residuals(self, rows: Floats, path: Labels, parameters: Floats) -> Floats | None:
-        """Residuals (n, any) of unit scale, NaN where missing, for the weight rule. None keeps it at 1."""
+        """Residuals (n, any) of unit scale, NaN where missing, for the weight rule. None counts as white."""
         return None
 
     def impute(self, data: Sequences, path: Labels, parameters: Floats, rng: np.random.Generator) -> Floats:
