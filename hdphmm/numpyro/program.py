@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -28,6 +28,22 @@ def _on_host() -> Iterator[None]:
     """Double precision, which threads do not inherit, on the CPU, which suits short sequential loops."""
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         yield
+
+
+@cache
+def _compiler_options() -> dict[str, Any]:
+    """XLA's plain loop emitter, which compiles many small kernels much sooner, if this release still has it."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        with _on_host():
+            jax.jit(jnp.negative, compiler_options=options).lower(0.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
+def _jit(function: Callable[..., Any]) -> Any:
+    return jax.jit(function, compiler_options=_compiler_options())
 
 
 def _pieces(array: np.ndarray, size: int) -> Iterator[tuple[slice, int, np.ndarray]]:
@@ -113,15 +129,13 @@ class Program:
             self.sites = sites = Sites(model, columns)
         size, self._capacity = sites.size, LEAST_BUFFER
         self._tasks = {
-            task: jax.jit(partial(_loop_over_states, sites, task, width))
+            task: _jit(partial(_loop_over_states, sites, task, width))
             for task, width in ((_potential, 1), (_laplace, size * (size + 1) + 1), (_move, size))
         }
-        self._densities = jax.jit(partial(_densities, sites))
-        self._prior = jax.jit(partial(lax.map, lambda seed: sites.draw_prior(_key(seed))))
-        self._simulate = jax.jit(
-            jax.vmap(lambda theta, given, seed: sites.simulate(theta, given, _key(seed)))
-        )
-        self._deviations, self._describe = (jax.jit(jax.vmap(f)) for f in (sites.deviations, sites.describe))
+        self._densities = _jit(partial(_densities, sites))
+        self._prior = _jit(partial(lax.map, lambda seed: sites.draw_prior(_key(seed))))
+        self._simulate = _jit(jax.vmap(lambda theta, given, seed: sites.simulate(theta, given, _key(seed))))
+        self._deviations, self._describe = (_jit(jax.vmap(f)) for f in (sites.deviations, sites.describe))
 
     def potentials(self, rows: Sequence[Floats], weight: float, parameters: Floats) -> Floats:
         """Minus the log of prior times likelihood, for states with these rows, (K,)."""
@@ -176,7 +190,7 @@ class Program:
     def impossible_site(self, parameters: Floats, row: Floats) -> str:
         """The first observed site that has no finite density for a row."""
         with _on_host():
-            terms = jax.jit(partial(self.sites.by_site, log_terms))(parameters, row)
+            terms = _jit(partial(self.sites.by_site, log_terms))(parameters, row)
         return min(self.sites.cells, key=lambda name: np.isfinite(terms[name]).all())
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
