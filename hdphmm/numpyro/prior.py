@@ -2,8 +2,9 @@
 
 A Dirichlet entry of concentration a has a logarithm that spreads over a range of 1 / a. As a is itself
 learned (it is ``alpha * beta_k``), the usual coordinates form a funnel, and the entries underflow.
-Here a log weight is a hyperbolic sine of its coordinate: nearly linear over the probabilities that data can
-pin down, and exponential below them, where a change of a then moves the coordinate but leaves its spread.
+Here a log weight is ``level - 1 / level`` for a softplus of its coordinate: nearly linear over the probabilities
+that data can pin down, and exponential below them, where a change of a then moves the coordinate but leaves
+its spread.
 """
 
 from numbers import Integral
@@ -23,9 +24,9 @@ from hdphmm.errors import ModelError
 from hdphmm.samplers.jax_messages import safe_log
 
 # These shape the coordinates only. Any values give the same prior.
-CENTRE, WIDTH = -3.0, 2.0  # log weights within WIDTH of CENTRE are nearly linear in their coordinates
+CENTRE, STRETCH = -5.0, 2.0  # log weights above CENTRE are nearly linear in their coordinates
 FOLLOW_BELOW = -2.0  # under this log concentration, a coordinate is measured from where its prior lies
-TOTAL_SHAPE = 10.0  # the most tightly that the sum of the weights is held
+LOOSEST, TIGHTEST = 1.0, 11.0  # the range of the Gamma shape that holds the sum of the weights near 1
 # The exponential of -exp(DEEPEST) is zero in any floating type, and float32 holds exp(DEEPEST) squared.
 DEEPEST = 40.0
 
@@ -126,35 +127,46 @@ class DirichletCoordinates(Distribution):
         return jax.nn.softplus(FOLLOW_BELOW - self.log_concentration)
 
     def _total_shape(self) -> Array:
-        """Near the summed concentration while that is small, which leaves the weights independent."""
-        return 1 / (jnp.exp(-logsumexp(self.log_concentration, -1)) + 1 / TOTAL_SHAPE)
+        """The summed concentration would leave the weights independent, but let them sink or crowd together.
+
+        A row that sinks takes its observed entries to where the coordinates are steep, and NUTS diverges.
+        """
+        return LOOSEST + 1 / (jnp.exp(-logsumexp(self.log_concentration, -1)) + 1 / (TIGHTEST - LOOSEST))
+
+    def _height(self, value: Array) -> Array:
+        return jnp.maximum(value / STRETCH - self._shift(), -DEEPEST)
 
     def log_weights(self, value: Array) -> Array:
         """The unnormalised log probabilities at these coordinates."""
-        return CENTRE + WIDTH * jnp.sinh(jnp.maximum(value / WIDTH - self._shift(), -DEEPEST))
+        level = jax.nn.softplus(self._height(value))
+        return CENTRE + level - jnp.exp(-jnp.log(level))  # The gradient of 1 / level could overflow.
 
     def log_prob(self, value: Any, intermediates: list | None = None) -> Array:
-        log_a, scaled, shape = self.log_concentration, value / WIDTH, self._total_shape()
-        a, shift = jnp.exp(log_a), self._shift()
+        log_a, height, shape = self.log_concentration, self._height(value), self._total_shape()
+        a, level = jnp.exp(log_a), jax.nn.softplus(height)
         total_a, log_total = a.sum(-1), logsumexp(self.log_weights(value), -1)
-        # a * exp(±(scaled - shift)). log_a + shift is written so that two huge terms never cancel.
-        up, down = log_a - shift + scaled, jnp.logaddexp(log_a, FOLLOW_BELOW) - scaled
-        a_log_weight = a * CENTRE + WIDTH * (jnp.exp(up) - jnp.exp(down)) / 2
-        # The Jacobian cosh(scaled - shift) times the a in 1 / Gamma(a) = a / Gamma(a + 1).
-        log_a_jacobian = jnp.logaddexp(up, down) - jnp.log(2)
+        # log(a / level), written so that two huge terms never cancel. The excess is 0 far down.
+        excess = jnp.log(level) - height
+        log_ratio = jnp.logaddexp(log_a, FOLLOW_BELOW) - value / STRETCH - excess
+        a_log_weight = a * (CENTRE + level) - jnp.exp(log_ratio)
+        # The Jacobian (1 + 1 / level²) sigmoid(height) / STRETCH, times the a in 1 / Gamma(a) = a / Gamma(a + 1).
+        log_a_jacobian = log_ratio - excess + jnp.log1p(level**2) - level - jnp.log(STRETCH)
         dirichlet = (a_log_weight + log_a_jacobian - gammaln(a + 1)).sum(-1) + gammaln(total_a)
         total = shape * (jnp.log(shape) + log_total - jnp.exp(log_total)) - gammaln(shape)
         return dirichlet - total_a * log_total + total
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        keys, shape, total_shape = jax.random.split(key, 3), self.shape(sample_shape), self._total_shape()
+        keys, shape, total_shape = jax.random.split(key, 4), self.shape(sample_shape), self._total_shape()
         log_a = self.log_concentration
         # log Gamma(a) = log Gamma(a + 1) - Exponential / a, whose second term is kept as a logarithm.
+        # Only differences matter. Less the least of those terms, the others are exponential as before.
         log_exponential = -jax.random.gumbel(keys[0], shape)
-        depth = log_exponential - log_a
+        least = jax.random.categorical(keys[3], log_a, shape=shape[:-1])[..., None] == np.arange(shape[-1])
+        depth = jnp.where(least, -jnp.inf, log_exponential - log_a)
         log_gammas = jax.random.loggamma(keys[1], jnp.exp(log_a) + 1, shape)
         log_shares = jax.nn.log_softmax(log_gammas - jnp.exp(jnp.minimum(depth, DEEPEST)))
         log_total = jax.random.loggamma(keys[2], total_shape, shape[:-1]) - jnp.log(total_shape)
-        near = jnp.arcsinh((log_shares + log_total[..., None] - CENTRE) / WIDTH) + self._shift()
-        far = jnp.logaddexp(log_a, FOLLOW_BELOW) - log_exponential + jnp.log(WIDTH / 2)
-        return WIDTH * jnp.where(depth < DEEPEST, near, far)
+        level = jnp.exp(jnp.arcsinh((log_shares + log_total[..., None] - CENTRE) / 2))
+        near = level + jnp.log(-jnp.expm1(-level)) + self._shift()
+        far = jnp.logaddexp(log_a, FOLLOW_BELOW) - log_exponential
+        return STRETCH * jnp.where(depth < DEEPEST, near, far)

@@ -44,12 +44,14 @@ def test_density_is_a_dirichlet_times_a_gamma_total(log_a, point):
 
 
 def test_draws_follow_the_density_even_where_float32_underflows():
-    coordinates = DirichletCoordinates(jnp.array([3.0, 0.0, -3.0, -20.0, -60.0, -1e6]))
+    # In the second row, every Gamma variate underflows.
+    log_concentrations = [[3.0, 0.0, -3.0, -20.0, -60.0, -1e6], [-50.0, -50.5, -51.0, -52.0, -60.0, -90.0]]
+    coordinates = DirichletCoordinates(jnp.array(log_concentrations))
 
     @jax.jit
     def scores(stretch):
         draws = stretch * coordinates.sample(KEY, (20_000,))
-        return draws, jax.vmap(jax.grad(coordinates.log_prob))(draws)
+        return draws, jax.grad(lambda draws: coordinates.log_prob(draws).sum())(draws)
 
     def worst_error(draws, slopes):
         # Integration by parts: under a density p, (log p)' has mean 0, and x (log p)' has mean -1.
@@ -112,6 +114,24 @@ def test_nuts_finds_the_exact_posterior_without_divergences():
 
     assert worst_error(4.0) < 4
     assert worst_error(2.0) > 6
+
+
+def test_nuts_copes_with_a_sparse_row_that_the_data_pin_down():
+    coordinates = DirichletCoordinates(jnp.full(4, np.log(0.02)))
+
+    def potential(point):
+        return -coordinates.log_prob(point) - 200 * jax.nn.log_softmax(coordinates.log_weights(point))[0]
+
+    @jax.jit
+    def run():
+        kernel = NUTS(potential_fn=potential)
+
+        def step(state, _):
+            return kernel.sample(state, (), {}), state.diverging
+
+        return jax.lax.scan(step, kernel.init(KEY, 500, jnp.zeros(4)), length=2_500)[1][500:]
+
+    assert run().mean() < 0.01
 
 
 def test_svi_learns_the_transitions_and_predictive_uses_them():
