@@ -48,18 +48,17 @@ def test_draws_follow_the_density_even_where_float32_underflows():
     log_concentrations = [[3.0, 0.0, -3.0, -20.0, -60.0, -1e6], [-50.0, -50.5, -51.0, -52.0, -60.0, -90.0]]
     coordinates = DirichletCoordinates(jnp.array(log_concentrations))
 
-    @jax.jit
-    def scores(stretch):
-        draws = stretch * coordinates.sample(KEY, (20_000,))
-        return draws, jax.grad(lambda draws: coordinates.log_prob(draws).sum())(draws)
+    draws = jax.jit(lambda key: coordinates.sample(key, (20_000,)))(KEY)
+    score = jax.jit(jax.grad(lambda points: coordinates.log_prob(points).sum()))
 
-    def worst_error(draws, slopes):
+    def worst_error(points):
         # Integration by parts: under a density p, (log p)' has mean 0, and x (log p)' has mean -1.
-        terms = np.hstack([slopes, draws * slopes + 1])
+        slopes = np.asarray(score(points))
+        terms = np.hstack([slopes, points * slopes + 1])
         return np.max(abs(terms.mean(0)) / stats.sem(terms))
 
-    assert worst_error(*scores(1.0)) < 4
-    assert worst_error(*scores(1.1)) > 8
+    assert worst_error(np.asarray(draws)) < 4
+    assert worst_error(1.1 * np.asarray(draws)) > 8
 
 
 def reference_prior(count, kappa, rng):
@@ -70,18 +69,24 @@ def reference_prior(count, kappa, rng):
     return alpha, beta, np.exp(logs - logsumexp(logs, -1, keepdims=True))
 
 
-@pytest.mark.parametrize("kappa", [0, 4.0])
-def test_predictive_draws_have_the_prior_law(kappa):
-    draws = Predictive(lambda: sticky_hdp("z", 3, gamma=3, kappa=kappa), num_samples=5000)(KEY)
+def test_predictive_draws_have_the_prior_law_of_each_group_in_a_plate():
+    kappas = np.array([0.0, 4.0])
 
-    def agreement(kappa):
+    def grouped():
+        with numpyro.plate("groups", 2):
+            sticky_hdp("z", 3, gamma=3, kappa=kappas)
+
+    draws = jax.jit(Predictive(grouped, num_samples=5000).__call__)(KEY)
+
+    def agreement(group, kappa):
         _, beta, transitions = reference_prior(50_000, kappa, np.random.default_rng(0))
-        pairs = [(draws["z_beta"][:, 0], beta[:, 0])]
-        pairs += [(draws["z_transitions"][:, 0, j], transitions[:, 0, j]) for j in (0, 1)]
+        pairs = [(draws["z_beta"][:, group, 0], beta[:, 0])]
+        pairs += [(draws["z_transitions"][:, group, 0, j], transitions[:, 0, j]) for j in (0, 1)]
         return min(stats.ks_2samp(*(np.float64(side).round(4) for side in pair)).pvalue for pair in pairs)
 
-    assert agreement(kappa) > 1e-3
-    assert agreement(kappa + 1) < 1e-9
+    for group, kappa in enumerate(kappas):
+        assert agreement(group, kappa) > 1e-3
+        assert agreement(group, kappa + 1) < 1e-9
 
 
 MEANS, DATA = np.array([-2.0, 0.0, 2.0]), np.array([-2.1, -1.7, -2.4, -1.0, 2.2, 1.5, 2.6, -2.0, -1.8, -2.2])
@@ -93,10 +98,14 @@ def model(data):
 
 
 def test_nuts_finds_the_exact_posterior_without_divergences():
-    mcmc = MCMC(NUTS(model), num_warmup=500, num_samples=3000, progress_bar=False)
-    mcmc.run(KEY, DATA)
-    assert not mcmc.get_extra_fields()["diverging"].any()
-    draws = mcmc.get_samples()
+    @jax.jit  # Otherwise NumPyro's set-up compiles hundreds of operations one by one.
+    def run(key):
+        mcmc = MCMC(NUTS(model), num_warmup=500, num_samples=3000, progress_bar=False)
+        mcmc.run(key, DATA)
+        return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"]
+
+    draws, diverging = run(KEY)
+    assert not diverging.any()
 
     def features(alpha, beta, transitions):
         return np.column_stack([alpha, beta, transitions.reshape(-1, 9)])
@@ -141,15 +150,23 @@ def test_svi_learns_the_transitions_and_predictive_uses_them():
         hmm = HiddenMarkov(*sticky_hdp("z", 3), dist.Normal(MEANS, 0.3), steps=100, logits=True)
         numpyro.sample("data", hmm, obs=data)
 
-    guide = AutoNormal(alternating)
-    result = SVI(alternating, guide, numpyro.optim.Adam(0.05), Trace_ELBO()).run(
-        KEY, 1000, data, progress_bar=False
-    )
-    assert np.isfinite(result.losses).all()
-    draws = guide.sample_posterior(KEY, result.params, data, sample_shape=(50,))
+    @jax.jit
+    def run(key):
+        guide = AutoNormal(alternating)
+        svi = SVI(alternating, guide, numpyro.optim.Adam(0.05), Trace_ELBO())
+        result = svi.run(key, 1000, data, progress_bar=False)
+        draws = guide.sample_posterior(key, result.params, data, sample_shape=(50,))
+        return (
+            result.losses,
+            draws,
+            smooth(alternating, draws, data),
+            Predictive(alternating, draws)(key)["data"],
+        )
+
+    losses, draws, probabilities, replicates = jax.device_get(run(KEY))
+    assert np.isfinite(losses).all()
     assert (draws["z_transitions"][:, [0, 2], [2, 0]].mean(0) > 0.9).all()
-    np.testing.assert_array_equal(smooth(alternating, draws, data).argmax(-1), np.tile([0, 2], 50))
-    replicates = Predictive(alternating, draws)(KEY)["data"]
+    np.testing.assert_array_equal(probabilities.argmax(-1), np.tile([0, 2], 50))
     assert np.mean(replicates[:, 1:] * replicates[:, :-1] < 0) > 0.9
 
 
