@@ -5,7 +5,6 @@ Usage: python examples/custom_emission.py [PICTURE.png]
 
 import sys
 
-import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
 import numpyro
@@ -15,13 +14,14 @@ import hdphmm
 
 
 def movement(y):
-    """One state. `pull` points along its usual turn, and is longer the more alike the turns are."""
+    """One step of one state."""
     step, angle = y
     mean = numpyro.sample("mean", dist.LogNormal(0.0, 1.5))
     shape = numpyro.sample("shape", dist.LogNormal(0.0, 0.5))
-    ahead, left = numpyro.sample("pull", dist.Normal(0.0, 1.0).expand([2]))
+    turn = numpyro.sample("turn", dist.Uniform(-np.pi, np.pi))
+    concentration = numpyro.sample("concentration", dist.LogNormal(0.0, 1.0))
     numpyro.sample("step", dist.Gamma(shape, shape / mean), obs=step)
-    numpyro.sample("angle", dist.VonMises(jnp.arctan2(left, ahead), jnp.hypot(left, ahead)), obs=angle)
+    numpyro.sample("angle", dist.VonMises(turn, concentration), obs=angle)
 
 
 rng = np.random.default_rng(0)
@@ -32,7 +32,7 @@ track = np.column_stack([steps, np.where(rng.random(len(steps)) < 0.05, np.nan, 
 
 model = hdphmm.HDPHMM(hdphmm.NumPyroEmission(movement))
 post = model.fit(track, chains=2, warmup=100, draws=200, seed=0, progress=False)
-print(post.summary()[["occupancy", "dwell", "mean", "shape", "pull[0]", "pull[1]"]].round(2))
+print(post.summary()[["occupancy", "dwell", "mean", "shape", "turn", "concentration"]].round(2))
 print(f"Steps labelled correctly: {np.mean(post.states == travelling):.1%}")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")
