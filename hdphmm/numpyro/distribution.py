@@ -14,6 +14,7 @@ from numpyro.distributions import Distribution, constraints
 from numpyro.util import not_jax_tracer
 
 from hdphmm.errors import DataError, ModelError
+from hdphmm.numpyro.laws import choices, unwrapped
 from hdphmm.samplers import jax_messages as messages
 from hdphmm.samplers.jax_evidence import log_evidence, posterior
 
@@ -42,7 +43,8 @@ class HiddenMarkov(Distribution):
     logits : bool
         Read `initial` and `transitions` as log probabilities, which need not be normalised.
     validate_args : bool, optional
-        Whether to check the probabilities, where their values are known. NumPyro's setting by default.
+        Whether to check the probabilities, and the data for NaN, where their values are known. NumPyro's
+        setting by default.
 
     Examples
     --------
@@ -139,12 +141,15 @@ class HiddenMarkov(Distribution):
 
     def _arrays(self, value: ArrayLike) -> list[Array]:
         """The log start, log transitions and (..., steps, K) log-likelihoods of `value`."""
-        value = jnp.asarray(value)
+        given, value = value, jnp.asarray(value)
         if value.shape[-self.event_dim :] != self.event_shape:
             raise DataError(
                 f"The data have shape {value.shape}, which must end in {self.event_shape}: the steps, "
                 "then the emission's event shape. Use .to_event(1) on an emission of several columns."
             )
+        unmasked = self.observed is None and unwrapped(self.emission)[1] is True
+        if self._validate_args and unmasked and not_jax_tracer(given):
+            _refuse_gaps(np.asarray(given))
         batch_shape = _broadcast(data=value.shape[: -self.event_dim], distribution=self.batch_shape)
         shape = (*batch_shape, self.event_shape[0], self.log_initial.shape[-1])
         axis, observed = -self.event_dim, self.observed
@@ -163,13 +168,27 @@ class HiddenMarkov(Distribution):
     def _log_likelihoods(self, value: Array, observed: Array | None) -> Array:
         emission, value = self.emission, jnp.expand_dims(value, -self.event_dim)
         if observed is None:
-            return emission.log_prob(value)
+            return _log_prob(emission, value)
         # Hiding the result is not enough: a NaN that enters the emission still reaches the gradient.
         template = jnp.broadcast_to(value, np.broadcast_shapes(value.shape, emission.shape()))
         filler = jax.lax.stop_gradient(jnp.asarray(emission.support.feasible_like(template)))
         filler = filler.astype(value.dtype) if emission.is_discrete else filler
         seen = observed.reshape(observed.shape + (1,) * self.event_dim)
-        return jnp.where(observed[..., None], emission.log_prob(jnp.where(seen, value, filler)), 0)
+        return jnp.where(observed[..., None], _log_prob(emission, jnp.where(seen, value, filler)), 0)
+
+
+def _log_prob(emission: Distribution, value: Array) -> Array:
+    """Symbols with NaN among them arrive as floats, with which a Categorical cannot index."""
+    if (count := choices(emission)) and unwrapped(emission)[0].support is not constraints.boolean:
+        value = jnp.where(value % 1 == 0, value, count).astype(int)  # What is no symbol stays out of range.
+    return emission.log_prob(value)
+
+
+def _refuse_gaps(data: np.ndarray) -> None:
+    if len(gaps := np.argwhere(np.isnan(data))):
+        raise DataError(
+            f"data{gaps[0].tolist()} is NaN. Give HiddenMarkov `observed`, which is false at missing steps."
+        )
 
 
 def _same_type(*arrays: Array) -> list[Array]:

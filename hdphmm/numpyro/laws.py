@@ -4,6 +4,7 @@ import math
 from copy import copy
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -68,7 +69,7 @@ def _problem(site: Site) -> str | None:
         return None if fits else f"has the shape {law.shape()}, but observes a value of shape {shape}"
     if site["name"].endswith("_unobserved"):
         return "comes from obs_mask. Leave that out: a NaN in the data is missing already"
-    base, mask = _unwrapped(law)
+    base, mask = unwrapped(law)
     if isinstance(base, distributions.ImproperUniform) or mask is not True:
         return (
             "has an improper or masked prior, from which new states could not be drawn. Give it a proper one. "
@@ -77,20 +78,20 @@ def _problem(site: Site) -> str | None:
     return "is a discrete parameter. Sum it out, as MixtureGeneral does" if law.is_discrete else None
 
 
-def _unwrapped(law: Distribution) -> tuple[Distribution, Any]:
+def unwrapped(law: Distribution) -> tuple[Distribution, Any]:
     """The law within `expand`, `to_event` and `mask`, and the mask over its batch."""
     if isinstance(law, distributions.MaskedDistribution):
-        base, mask = _unwrapped(law.base_dist)
+        base, mask = unwrapped(law.base_dist)
         cells = (1,) * (law.event_dim - base.event_dim)
         return base, mask & jnp.reshape(jnp.asarray(law._mask, bool), jnp.shape(law._mask) + cells)
     if isinstance(law, distributions.Independent | distributions.ExpandedDistribution):
-        return _unwrapped(law.base_dist)
+        return unwrapped(law.base_dist)
     return law, True
 
 
 def elementwise(site: Site) -> Distribution:
     """A site's law in the shape of its value, with independent cells kept apart."""
-    law, shape = copy(_unwrapped(site["fn"])[0]), jnp.shape(site["value"])
+    law, shape = copy(unwrapped(site["fn"])[0]), jnp.shape(site["value"])
     for name, rule in law.arg_constraints.items():
         # A number of trials that comes from a column is a float, which NumPyro's samplers do not take.
         if rule is constraints.nonnegative_integer and not not_jax_tracer(getattr(law, name)):
@@ -98,9 +99,22 @@ def elementwise(site: Site) -> Distribution:
     return law.expand(shape[: len(shape) - law.event_dim])
 
 
+def draw(site: Site, key: Array) -> Array:
+    """A value of an observed site. NumPyro's multinomials would ignore a number of trials from a column."""
+    law, base = elementwise(site), unwrapped(site["fn"])[0]
+    if isinstance(base, distributions.DirichletMultinomial):
+        own, key = jax.random.split(key)
+        chances = jax.random.dirichlet(own, base.concentration, law.batch_shape)
+    elif isinstance(base, distributions.MultinomialProbs | distributions.MultinomialLogits):
+        chances = base.probs
+    else:
+        return law.sample(key)
+    return jax.random.multinomial(key, base.total_count, jnp.broadcast_to(chances, law.shape()))
+
+
 def counted(site: Site, seen: Array) -> Array:
     """Which terms of an observed site count, in the batch shape of `elementwise`, given which cells are `seen`."""
-    law, mask = _unwrapped(site["fn"])
+    law, mask = unwrapped(site["fn"])
     return seen.any(tuple(range(-law.event_dim, 0))) & mask
 
 
@@ -125,9 +139,9 @@ def deviation(site: Site, seen: Array) -> Array:
     return jnp.where(counted(site, seen)[..., *(None,) * law.event_dim], gap, jnp.nan)
 
 
-def choices(site: Site) -> int:
-    """How many symbols a site can stand for, by their numbers from 0. It is 0 for a law of quantities."""
-    law = _unwrapped(site["fn"])[0]
+def choices(law: Distribution) -> int:
+    """How many symbols a law can stand for, by their numbers from 0. It is 0 for a law of quantities."""
+    law = unwrapped(law)[0]
     if isinstance(law, distributions.CategoricalProbs | distributions.CategoricalLogits):
         return law.probs.shape[-1]
     return 2 if law.support is constraints.boolean else 0

@@ -68,8 +68,9 @@ def sticky_hdp(
 
     Examples
     --------
-    >>> with numpyro.handlers.seed(rng_seed=0):
-    ...     log_beta, log_transitions = sticky_hdp("regimes", 6, kappa=50)
+    >>> def model():
+    ...     return sticky_hdp("regimes", 6, kappa=50)
+    >>> log_beta, log_transitions = jax.eval_shape(numpyro.handlers.seed(model, 0))
     >>> log_beta.shape, log_transitions.shape
     ((6,), (6, 6))
     """

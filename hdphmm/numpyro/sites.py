@@ -23,6 +23,7 @@ from hdphmm.numpyro.laws import (
     choices,
     circle_of,
     deviation,
+    draw,
     elementwise,
     log_terms,
     require_usable,
@@ -99,7 +100,7 @@ class Sites:
         for (name, cells), own in zip(
             self.cells.items(), jax.random.split(key, len(self.cells)), strict=True
         ):
-            drawn = elementwise(self._trace(theta, values)[name]).sample(own)
+            drawn = draw(self._trace(theta, values)[name], own)
             values = values.at[cells].set(drawn.astype(values.dtype))
         return values
 
@@ -149,7 +150,7 @@ class Sites:
             self._run(model, np.ones(self.columns))
         for name, site in trace.items():
             if site.get("is_observed"):
-                self.choices[name] = choices(site)
+                self.choices[name] = choices(site["fn"])
             elif site["type"] == "sample":
                 self.shapes[name] = biject_to(site["fn"].support).inverse_shape(jnp.shape(site["value"]))
                 if circle := circle_of(elementwise(site).support):

@@ -123,7 +123,7 @@ def test_any_emission_with_a_missing_step(name):
     @jax.jit
     def run(x):
         data = build(x).sample(KEY)
-        holed = data.at[1].set(-7 if build(x).is_discrete else np.nan)
+        holed = data.at[1].set(-7) if name == "poisson" else (1.0 * data).at[1].set(np.nan)
         score = jax.value_and_grad(lambda x: build(x).log_prob(holed))(x)
         return build(x).support(data), EMISSIONS[name](x).log_prob(data[:, None]), *score
 
@@ -187,6 +187,15 @@ def test_logits_need_no_normalising():
 
 def test_an_unmasked_nan_is_never_hidden():
     assert not np.isfinite(value_and_gradient(DENSE, MEANS, START, DATA * [1, np.nan, 1, 1])[0])
+    with pytest.raises(DataError, match=r"data\[1\] is NaN. Give HiddenMarkov `observed`"):
+        gaussian().log_prob(DATA * [1, np.nan, 1, 1])
+
+
+def test_a_masked_emission_leaves_out_single_cells():
+    data = np.column_stack([DATA, np.full(4, np.nan)])
+    emission = dist.Normal(MEANS[:, None] * np.ones(2)).mask(~np.isnan(data)[:, None]).to_event(1)
+    found = jax.jit(lambda: HiddenMarkov(START, DENSE, emission, steps=4).log_prob(data))()
+    np.testing.assert_allclose(found, enumerated(), rtol=1e-5)
 
 
 def agreement(paths, scores):

@@ -21,6 +21,7 @@ import hdphmm
 from hdphmm import HDPHMM, DataError, ModelError, NumPyroEmission
 from hdphmm.data import as_sequences
 from hdphmm.numpyro.emission import NumPyroFamily
+from hdphmm.numpyro.laws import draw
 from hdphmm.numpyro.program import LEAST_BUFFER, _batches
 from hdphmm.samplers import split_merge
 from tests.enumeration import gaussian_marginal, poisson_marginal
@@ -227,6 +228,15 @@ def test_symbols_trials_from_a_column_and_masks():
     assert abs(drawn[2, 1] - 225) < 4 * 13
     with pytest.raises(DataError, match="'answer' needs a Categorical of 2 classes"):
         HDPHMM(emission).fit(table.assign(answer=list("aab")), **QUICK)
+
+
+@pytest.mark.parametrize("law", [dist.MultinomialProbs, dist.DirichletMultinomial])
+def test_a_simulated_multinomial_has_its_own_steps_trials(law):
+    site = {"fn": law(np.array([0.25, 0.75]), 9_000, total_count_max=10_000), "value": np.zeros((500, 2))}
+    drawn = np.asarray(jax.jit(lambda key: draw(site, key))(jax.random.key(0)))
+    assert (drawn.sum(axis=1) == 9_000).all()
+    assert abs(drawn[:, 0].mean() - 2_250) < 4 * stats.sem(drawn[:, 0])
+    assert drawn[:, 0].var() == pytest.approx(site["fn"].variance[0], rel=4 * np.sqrt(3 / 500))
 
 
 def test_residuals_are_normal_scores_within_each_state():
