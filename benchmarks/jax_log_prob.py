@@ -4,6 +4,7 @@
 
 dynamax needs an environment of its own, with scipy, scikit-learn and the same JAX. Each library runs in its
 own process, on one core where the system allows. Their values and gradients are compared before any is shown.
+The speed of a short scan differs severalfold between releases of JAX, so each library's is printed.
 """
 
 import argparse
@@ -101,13 +102,20 @@ def main():
     options = parser.parse_args()
     if options.worker:
         functions = our_functions() if options.worker == "hdphmm" else dynamax_functions()
-        print(json.dumps([measure(functions, *case, options.repeats) for case in CASES]))
+        print(json.dumps([jax.__version__, *(measure(functions, *case, options.repeats) for case in CASES)]))
         return
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    ours = run(sys.executable, "hdphmm", options.repeats)
-    theirs = run(options.dynamax, "dynamax", options.repeats) if options.dynamax else [None] * len(CASES)
-    print("| workload | type | case | hdphmm, ms | dynamax, ms | speed-up |\n" + "| --- " * 6 + "|")
+    release, *ours = run(sys.executable, "hdphmm", options.repeats)
+    print(f"hdphmm ran on JAX {release}.")
+    theirs = [None] * len(CASES)
+    if options.dynamax:
+        other, *theirs = run(options.dynamax, "dynamax", options.repeats)
+        print(
+            f"dynamax ran on JAX {other}"
+            + ("." if other == release else ", so the ratios are not like for like.")
+        )
+    print("\n| workload | type | case | hdphmm, ms | dynamax, ms | speed-up |\n" + "| --- " * 6 + "|")
     for case, our, their in zip(CASES, ours, theirs, strict=True):
         if their:
             np.testing.assert_allclose(our[1], their[1], rtol=1e-3)
