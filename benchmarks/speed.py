@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import hdphmm
-from benchmarks.workloads import STANDARD, hamming_error, sticky_matrix, workload
+from benchmarks.workloads import STANDARD, hamming_error, sticky_matrix, sticky_workload, workload
 
 SWEEPS = {"S": 3_000, "M": 1_000, "L": 100}
 REPEATS = 3
@@ -169,17 +169,18 @@ def start(options):
 
 
 def cores(options):
-    table("fit", "one core, s", "two cores, s", "ratio")
-    for name, chains, draws in (("M", 4, 500), ("L", 4, 100), ("L", 1, 400)):
-        case = workload(name, options.seed)
+    """Default fits by the wall clock. The short ones are repeated."""
+    table("data", "chains", "one core, s", "two cores, s", "ratio")
+    series = {name: workload(name, options.seed).data for name in "ML"}
+    series["ten times L"] = sticky_workload(1_000_000, 10, 12, 1.0, np.random.default_rng(options.seed)).data
+    for name, chains in (("M", 4), ("L", 4), ("L", 1), ("ten times L", 1)):
 
-        def run(workers, case=case, chains=chains, draws=draws):
-            return timed(
-                lambda: fit(case.data, draws, warmup=50, chains=chains, workers=workers), time.perf_counter
-            )[0]
+        def run(workers, data=series[name], chains=chains):
+            return timed(lambda: fit(data, 500, chains=chains, workers=workers), time.perf_counter)[0]
 
-        one, two = np.median([[run(1), run(2)] for _ in range(REPEATS)], axis=0)
-        print(f"| {name}, chains={chains} | {one:.2f} | {two:.2f} | {one / two:.2f}× |")
+        repeats = REPEATS if len(series[name]) * chains <= 100_000 else 1
+        one, two = np.median([[run(1), run(2)] for _ in range(repeats)], axis=0)
+        print(f"| {name} | {chains} | {one:.1f} | {two:.1f} | {one / two:.2f}× |")
 
 
 def mixing(options):
