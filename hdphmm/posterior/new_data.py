@@ -95,7 +95,7 @@ class Training:
     def smoothing(self, new: Any, continues: bool, reading: dict[str, Any]) -> tuple[Sequences, Passes]:
         """New data and their passes. The training data themselves get the fit's cuts, order and known states."""
         data = self.read(new, reading)
-        if not continues and data.values.shape == self.data.values.shape:
+        if not continues and len(data) == len(self.data):
             uncut = not reading and data.n_sequences == 1 and data.grouping == self.data.grouping == "one"
             if uncut and np.array_equal(_as_given(data), _as_given(self.data), equal_nan=True):
                 data = replace(self.data, containers=data.containers)

@@ -1,6 +1,5 @@
 """Runs chains that meet at a device, so that one call serves them all. Nothing here imports JAX."""
 
-import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -21,14 +20,12 @@ class DeviceRunner(Runner):
         self, problem: Problem, chains: int, sweeps: int, workers: int | None, progress: bool
     ) -> None:
         super().__init__(problem, chains, sweeps, workers, progress)
-        steps, self._workers, self._uploading = len(problem.data), workers or usable_cores(), threading.Lock()
+        steps, self._workers = len(problem.data), workers or usable_cores()
         meeting = min(chains, _MOST_CHAINS, _STEPS_TOGETHER // steps)
         self._together = max(meeting, chains_at_once(steps, chains, self._workers))
 
-    def call(self, job: Callable[..., Any], problem: Problem, *arguments: Any) -> Any:
-        with self._uploading:  # Threads that raced to it would each make a copy, and share no call.
-            _ = problem.device_data.series
-        return super().call(job, problem, *arguments)
+    def prepare(self, problem: Problem) -> None:
+        _ = problem.device_data.series
 
     def round_seconds(self, run: Run) -> float:
         return super().round_seconds(run) + _SECONDS_PER_STEP * len(run.problem.data) * len(run.chains)

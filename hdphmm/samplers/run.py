@@ -73,7 +73,7 @@ class Problem:
 
     @cached_property
     def rows(self) -> Floats:
-        return self.family.encode(self.data)
+        return np.require(self.family.encode(self.data), requirements=["C", "W"])
 
     @cached_property
     def first(self) -> Flags:

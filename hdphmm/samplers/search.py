@@ -10,6 +10,7 @@ import numpy as np
 from hdphmm.arrays import Flags, Floats, Ints
 from hdphmm.samplers.allocation import allocate_at_once, allocate_in_turn, divide, random_window
 from hdphmm.samplers.births import seed_states
+from hdphmm.samplers.debris import drop_debris
 from hdphmm.samplers.refit import refit
 from hdphmm.samplers.restarts import best_restart
 from hdphmm.samplers.shard import SPAN, Shard
@@ -30,7 +31,7 @@ def search(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.r
         # Steps at cut points keep their labels, which must be among the rival's.
         shard.assign(slice(None), 0)
         state = _grow(refit(rival, shard, sampler, rng), shard, sampler, limit, rng)
-    return sampler.update_rest(state, shard, rng)
+    return sampler.update_rest(drop_debris(state, shard), shard, rng)
 
 
 def _grow(state: State, shard: Shard, sampler: Sampler, limit: float, rng: np.random.Generator) -> State:

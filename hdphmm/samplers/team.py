@@ -45,7 +45,8 @@ class Team:
         results: list[Any] = [None] * len(pending)
         helpers: list[Future[None]] = []
 
-        def work(wanted: int) -> None:
+        # `help_out` is passed in, as a cycle of closures would keep the results until the next collection.
+        def work(wanted: int, help_out: Any) -> None:
             try:
                 for place, item in _drained(pending):
                     while pending and len(helpers) < wanted and self._take_place():
@@ -56,11 +57,11 @@ class Team:
 
         def help_out() -> None:
             try:
-                work(0)
+                work(0, None)
             finally:
                 self._add_places(1)
 
-        work(min(len(pending), most or self.size) - 1)
+        work(min(len(pending), most or self.size) - 1, help_out)
         self._add_places(1)
         try:
             for helper in helpers:

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from functools import partial
 from itertools import count
 
 import pytest
@@ -63,7 +64,11 @@ def test_a_request_outside_a_meeting_is_served_at_once():
 
 
 @pytest.mark.parametrize("where", ["job", "call", "keyboard"])
-def test_an_error_ends_jobs_that_would_go_on_for_ever(where):
+def test_an_error_ends_jobs_that_would_go_on_for_ever(where, request):
+    # A process that was started in the background ignores the signal.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
     def serve(works):
         if where == "call" and 3 in works:
             raise ZeroDivisionError
@@ -74,7 +79,7 @@ def test_an_error_ends_jobs_that_would_go_on_for_ever(where):
             share(Request(serve, turn, 8))
             if (turn, number, where) == (3, 0, "job"):
                 raise ZeroDivisionError
-            if (turn, number, where) == (3, 0, "keyboard"):
+            if (turn % 5_000, number, where) == (3, 0, "keyboard"):  # One just before a wait goes unseen.
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt if where == "keyboard" else ZeroDivisionError):

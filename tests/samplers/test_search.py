@@ -6,6 +6,7 @@ import pytest
 import hdphmm
 from benchmarks.shapes import OVERLAPPING, SHAPES, cycle, symbols
 from benchmarks.workloads import HARDER, hamming_error, sticky_workload, workload
+from hdphmm.samplers.debris import drop_debris
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdphmm.FitWarning")
 
@@ -63,3 +64,16 @@ def test_a_restart_on_an_excerpt_carries_over_to_a_long_series():
 
 def test_the_search_respects_a_truncation():
     assert quick_fit(workload("S", 0).data, sampler="weak-limit", truncation=3).n_states.max() == 3
+
+
+def test_scattered_steps_lose_their_state_and_a_real_rare_one_keeps_it():
+    rng = np.random.default_rng(3)
+    case = sticky_workload(70_000, 3, 4, 3.0, rng)
+    truth, path, data = case.path.astype(np.int32), case.path.astype(np.int32), case.data
+    truth[500:530], path[500:530], data[500:530] = 4, 4, rng.normal(12, 1, (30, 3))
+    path[rng.choice(np.arange(1_000, 70_000), 40, replace=False)] = 5
+    problem = quick_fit(data, chains=1, warmup=0, draws=1).run.problem
+    shard = problem.shard()
+    state = drop_debris(problem.sampler.start(shard, path, rng), shard)
+    assert state.n_states == 5 and hamming_error(truth, shard.path) < 40 / 70_000
+    assert (state.counts == shard.tally(5)[0]).all()

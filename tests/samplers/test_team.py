@@ -1,6 +1,8 @@
 """A team gives what `map` gives, at any depth, within its size."""
 
+import gc
 import threading
+import weakref
 from concurrent.futures import CancelledError
 
 import pytest
@@ -52,3 +54,13 @@ def test_an_error_in_any_thread_reaches_the_caller_and_ends_the_work(failing):
         team.map(job, range(2))
     with pytest.raises(CancelledError):
         team.map(str, range(2))
+
+
+def test_results_are_freed_without_the_garbage_collector():
+    gc.disable()
+    try:
+        with Team(2) as team:
+            watched = [weakref.ref(result) for result in team.map(lambda _: set(), range(4))]
+        assert [own() for own in watched] == [None] * 4
+    finally:
+        gc.enable()
