@@ -56,8 +56,9 @@ def _measure_column(column: Floats) -> tuple[float, float, Floats, float]:
     if len(column) == 0 or column.min() == column.max():
         centre = column[0] if len(column) else 0.0
         return centre, abs(centre) or 1.0, np.ones(len(LAGS)), 0.0
-    stride = -(-len(column) // _SAMPLE)
-    distinct = np.unique(np.append(column[::stride], [column.min(), column.max()]))
+    # A sample of all the steps could miss every value of a column that seldom leaves one level.
+    fresh = column[np.append(True, column[1:] != column[:-1])]
+    distinct = np.unique(np.append(_thinned(fresh), [column.min(), column.max()]))
     # Interpolated quantiles would let a wild value leak into the spread of a short series.
     low, high = np.quantile(distinct, [0.1, 0.9], method="nearest")
     if len(distinct) > 2:
@@ -67,7 +68,11 @@ def _measure_column(column: Floats) -> tuple[float, float, Floats, float]:
     resolution = np.diff(distinct).min()
     coarse = resolution > variation[0] / 8 and 2 * len(distinct) <= len(column)
     blur = resolution / np.sqrt(12) if coarse else 0.0
-    return np.median(column[::stride]), spread, np.minimum(variation / spread, 1.0), blur / spread
+    return np.median(_thinned(column)), spread, np.minimum(variation / spread, 1.0), blur / spread
+
+
+def _thinned(values: Floats) -> Floats:
+    return values[:: -(-len(values) // _SAMPLE)]
 
 
 def _typical_change(column: Floats, lag: int) -> float:
@@ -98,7 +103,7 @@ def refuse_redundant_columns(data: Sequences, units: Units, jointly: bool) -> No
             f"The data have {len(data)} steps of {len(names)} columns ({names[0]!r} to {names[-1]!r}): too few "
             "steps for a full covariance. A row is a step: transpose the data, or use covariance='diagonal'."
         )
-    rows = units.standardise(data.values[:: -(-len(data) // _SAMPLE)])
+    rows = units.standardise(_thinned(data.values))
     rows = rows[(np.abs(rows) < 1e3).all(axis=1)]
     if len(rows) > len(names) and np.ptp(rows, axis=0).all():
         variances, directions = np.linalg.eigh(np.corrcoef(rows.T))

@@ -18,6 +18,7 @@ from hdphmm import (
     StudentT,
 )
 from hdphmm.data import as_sequences
+from hdphmm.models.emissions.units import Units
 
 QUICK = {"chains": 1, "warmup": 20, "draws": 20, "seed": 0, "progress": False, "workers": 1}
 TRUTH = np.repeat([0, 1, 0, 1], 200)
@@ -142,3 +143,9 @@ def test_symbols_that_floats_would_confuse_are_refused():
         HDPHMM(Categorical()).fit(ids, **QUICK)
     for given in (ids.astype(str), pd.Categorical(ids)):
         assert HDPHMM(Categorical()).fit(given, **QUICK).states.tolist() == (ids - 2**60).tolist()
+
+
+def test_a_column_of_rare_spikes_is_not_taken_for_a_rounded_one():
+    column = np.zeros((200_000, 1))
+    column[3::10_000] = np.random.default_rng(0).normal(50, 10, (20, 1))
+    assert Units.measure(column).blur[0] == 0
