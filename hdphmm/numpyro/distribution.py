@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from numpyro.distributions import Distribution, constraints
+from numpyro.distributions import Distribution, Independent, constraints
 from numpyro.util import not_jax_tracer
 
 from hdphmm.errors import DataError, ModelError
@@ -157,7 +158,7 @@ class HiddenMarkov(Distribution):
             log_likelihoods = self._log_likelihoods(value, observed)
         else:
             # Block by block, and again for the gradient, the steps × states × columns terms stay in cache.
-            one_step = jax.checkpoint(lambda row: self._log_likelihoods(*row)[..., 0, :])
+            one_step = jax.checkpoint(lambda row: self._log_likelihoods(*row)[..., 0, :], prevent_cse=False)
             rows = (
                 jnp.expand_dims(jnp.moveaxis(value, axis, 0), axis),
                 None if observed is None else jnp.moveaxis(observed, -1, 0)[..., None],
@@ -181,7 +182,22 @@ def _log_prob(emission: Distribution, value: Array) -> Array:
     """Symbols with NaN among them arrive as floats, with which a Categorical cannot index."""
     if (count := choices(emission)) and unwrapped(emission)[0].support is not constraints.boolean:
         value = jnp.where(value % 1 == 0, value, count).astype(int)  # What is no symbol stays out of range.
+    if (
+        type(emission) is Independent
+        and emission.reinterpreted_batch_ndims == 1
+        and 0 < emission.event_shape[0] <= 16
+    ):
+        return _add_columns(emission.base_dist.log_prob(value))
     return emission.log_prob(value)
+
+
+@jax.custom_jvp
+def _add_columns(terms: Array) -> Array:
+    """A sum over the last axis, written out so that it joins the density's kernel, as a reduction does not."""
+    return reduce(jnp.add, jnp.unstack(terms, axis=-1))
+
+
+_add_columns.defjvps(lambda tangent, *_: tangent.sum(-1))
 
 
 def _refuse_gaps(data: np.ndarray) -> None:

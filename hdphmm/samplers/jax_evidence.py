@@ -97,42 +97,48 @@ def _logged_posterior(log_start: Array, log_transitions: Array, log_likelihoods:
     return evidence, *backward(messages, log_transitions)
 
 
+def _sweep(likelihoods: Array, matrices: Array, reverse: bool) -> Array:
+    """The (T, K) weights that the steps on one side give to each state, up to a constant per step.
+
+    A step divides by the total of what enters the matrix, so that the processor finds that total while it
+    multiplies. XLA makes one kernel only of a very small loop, so each direction has its own, which does no more.
+    """
+    moves = None if len(matrices) == 1 else jnp.arange(len(likelihoods)) - reverse
+
+    def step(message: Array, row: tuple) -> tuple[Array, Array]:
+        joint, matrix = message * row[0], matrices[0 if moves is None else row[1]]
+        return (joint[:, None] * matrix).sum(0) * (1 / joint.sum()), message if reverse else joint
+
+    return lax.scan(step, jnp.ones_like(likelihoods[0]), (likelihoods, moves), reverse=reverse)[1]
+
+
 def _scaled_posterior(log_start: Array, log_transitions: Array, log_likelihoods: Array) -> tuple:
-    """The same with no exponential inside the scans, for arrays that `_can_scale`."""
-    centred, offset = centred_start(log_start, log_likelihoods)
-    likelihoods, transitions = jnp.exp(centred), jnp.exp(log_transitions)
-    matrix, inputs = by_step(transitions)
-
-    def filter_step(before: Array, row: tuple) -> tuple[Array, Array]:
-        joint = (before[:, None] * matrix(row[0])).sum(0) * row[1]
-        after = joint / joint.sum()
-        return after, after
-
-    def smooth_step(after: Array, row: tuple) -> tuple[Array, Array]:
-        joint = row[1] * (matrix(row[0]) * (after / row[2])).sum(1)
-        return joint / joint.sum(), after
-
-    first = normalise(centred[0])
-    filtered = jnp.concatenate([first[None], lax.scan(filter_step, first, (inputs, likelihoods[1:]))[1]])
-    predicted = _einsum("ti,sij->tj" if inputs is None else "ti,tij->tj", filtered[:-1], transitions)
-    evidence = (
-        offset + jnp.log(centred_total(centred[0])) + jnp.log((predicted * likelihoods[1:]).sum(1)).sum()
-    )
-    first, later = lax.scan(smooth_step, filtered[-1], (inputs, filtered[:-1], predicted), reverse=True)
-    ratios = _einsum("ti,tj->ij" if inputs is None else "ti,tj->tij", filtered[:-1], later / predicted)
-    return evidence, jnp.concatenate([first[None], later]), transitions * ratios
+    """The same with no exponential inside the scans, for transitions that `_can_scale`."""
+    first, centred, offset = centred_start(log_start, log_likelihoods)
+    likelihoods = lax.optimization_barrier(jnp.exp(centred)).at[0].set(jnp.exp(first))
+    transitions = jnp.exp(log_transitions)
+    filtered = _sweep(likelihoods, transitions, reverse=False)
+    onward = _sweep(likelihoods, transitions.mT, reverse=True)
+    joint, ones = filtered * onward, jnp.ones_like(log_start)[:, None]
+    totals, shares = _einsum("tk,ko->to", filtered, ones), 1 / _einsum("tk,ko->to", joint, ones)
+    arrivals = (likelihoods * onward * shares)[1:] / totals[:-1]  # In this order nothing exceeds 1 / p².
+    ratios = _einsum("ti,tj->ij" if len(transitions) == 1 else "ti,tj->tij", filtered[:-1], arrivals)
+    # Every move is possible, so only a step that no state can emit leaves no path.
+    unless_impossible = partial(jnp.where, offset == -jnp.inf, 0)
+    evidence = offset + unless_impossible(jnp.log(totals).sum())
+    return evidence, unless_impossible(joint * shares), unless_impossible(transitions * ratios)
 
 
-def _can_scale(log_start: Array, log_transitions: Array, log_likelihoods: Array) -> Array:
-    """Whether every step is possible, and underflow harmless.
+def _can_scale(log_transitions: Array) -> Array:
+    """Whether underflow is harmless.
 
-    If every transition has at least the probability p, so has every prediction and normaliser, and underflow
-    changes a prediction by a share of at most K * tiny / p². The floor on p keeps that below rounding error.
+    If every transition has at least the probability p, so has every message and total, and underflow
+    changes a message by a share of at most K * tiny / p². The floor on p keeps that below rounding error.
     """
     limits = jnp.finfo(log_transitions.dtype)
-    floor = math.log(log_start.shape[-1] * float(limits.tiny / limits.eps)) / 2
-    peaks = (log_start + log_likelihoods[..., 0, :]).max(-1), log_likelihoods.max(-1)
-    return (log_transitions >= floor).all() & jnp.isfinite(peaks[0]).all() & jnp.isfinite(peaks[1]).all()
+    return (
+        log_transitions >= math.log(log_transitions.shape[-1] * float(limits.tiny / limits.eps)) / 2
+    ).all()
 
 
 @partial(jax.jit, static_argnames="results")
@@ -142,9 +148,11 @@ def _infer(*arrays: Array, results: int) -> tuple:
     def batched(function: Callable[..., tuple]) -> tuple:
         return jnp.vectorize(function, signature="(k),(s,k,k),(t,k)->(),(t,k),(s,k,k)")(*arrays)[:results]
 
+    if not arrays[1].shape[-3]:  # A single step has no matrix to sweep with.
+        return batched(_logged_posterior)
     # One decision for the whole batch: a batched condition would run both branches.
     return lax.cond(
-        _can_scale(*arrays), partial(batched, _scaled_posterior), partial(batched, _logged_posterior)
+        _can_scale(arrays[1]), partial(batched, _scaled_posterior), partial(batched, _logged_posterior)
     )
 
 

@@ -87,12 +87,12 @@ def normalise(log_weights: Array, axis: int = -1) -> Array:
     return jnp.exp(centred) / jnp.expand_dims(centred_total(centred, axis), axis)
 
 
-def centred_start(log_start: Array, log_likelihoods: Array) -> tuple[Array, Array]:
-    """Centre each step's log-likelihoods, with the start folded into the first; return what was taken out."""
+def centred_start(log_start: Array, log_likelihoods: Array) -> tuple[Array, Array, Array]:
+    """The first message, each step's log-likelihoods, both centred, and the sum of what was taken out."""
     # Centring comes first, or a log-likelihood of -1e7 would round away whatever is added to it.
     centred, peaks = _centre(log_likelihoods)
     first, peak = _centre(centred[0] + log_start)
-    return centred.at[0].set(first), peaks.sum() + peak
+    return first, centred, peaks.sum() + peak
 
 
 def advance(message: Array, moves: Moves, rows: Any, emit: Callable[[Any], Array] = jnp.asarray) -> Array:
@@ -119,8 +119,8 @@ def forward(log_start: Array, moves: Moves, log_likelihoods: Array) -> tuple[Arr
     log_evidence : scalar
         The log of the summed weight of all paths; ``-inf`` if none is possible.
     """
-    centred, offset = centred_start(log_start, log_likelihoods)
-    messages, peaks = _centre(jnp.concatenate([centred[:1], advance(centred[0], moves, centred[1:])]))
+    first, centred, offset = centred_start(log_start, log_likelihoods)
+    messages, peaks = _centre(jnp.concatenate([first[None], advance(first, moves, centred[1:])]))
     return messages, offset + peaks.sum() + jnp.log(centred_total(messages[-1]))
 
 
