@@ -16,7 +16,6 @@ from jax import Array, lax
 from hdphmm.samplers.jax_messages import (
     by_step,
     centred_start,
-    centred_total,
     forward,
     matrix_moves,
     normalise,
