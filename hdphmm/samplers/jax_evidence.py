@@ -123,9 +123,9 @@ def _scaled_posterior(log_start: Array, log_transitions: Array, log_likelihoods:
     arrivals = (likelihoods * onward * shares)[1:] / totals[:-1]  # In this order nothing exceeds 1 / p².
     ratios = _einsum("ti,tj->ij" if len(transitions) == 1 else "ti,tj->tij", filtered[:-1], arrivals)
     # Every move is possible, so only a step that no state can emit leaves no path.
-    unless_impossible = partial(jnp.where, offset == -jnp.inf, 0)
-    evidence = offset + unless_impossible(jnp.log(totals).sum())
-    return evidence, unless_impossible(joint * shares), unless_impossible(transitions * ratios)
+    results = jnp.log(totals).sum(), joint * shares, transitions * ratios
+    evidence, *expected = (jnp.where(offset == -jnp.inf, 0, result) for result in results)
+    return offset + evidence, *expected
 
 
 def _can_scale(log_transitions: Array) -> Array:
