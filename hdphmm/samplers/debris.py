@@ -31,13 +31,17 @@ def drop_debris(state: State, shard: Shard) -> State:
         job = partial(_fit_of_span, family, parameters[states], counts)
         return sum(shard.by_span(job, None, shard.first[:-1]))  # type: ignore[arg-type]
 
-    best = fit(kept)
-    for one in small[:_MOST_TRIED]:
-        steps, others = shard.steps_in(one, one), kept[kept != one]
-        densities = shard.log_likelihood_at(steps, parameters)
-        cost = densities[:, one].sum() - family.log_marginal(state.statistics[[one]], state.prior)[0]
-        if (without := fit(others)) > best - cost:
-            shard.assign(steps, others[densities[:, others].argmax(axis=1)])
+    def cost(one: int) -> float:
+        own = shard.log_likelihood_at(shard.steps_in(one, one), parameters)[:, one]
+        return own.sum() - family.log_marginal(state.statistics[[one]], state.prior)[0]
+
+    # The costs come first, while every state still has the steps that its statistics count.
+    best, costs = fit(kept), {one: cost(one) for one in small[:_MOST_TRIED]}
+    for one in costs:
+        others = kept[kept != one]
+        if (without := fit(others)) > best - costs[one]:
+            steps = shard.steps_in(one, one)
+            shard.assign(steps, others[shard.log_likelihood_at(steps, parameters)[:, others].argmax(axis=1)])
             best, kept = without, others
     if len(kept) == state.n_states:
         return state

@@ -71,9 +71,10 @@ def test_scattered_steps_lose_their_state_and_a_real_rare_one_keeps_it():
     case = sticky_workload(70_000, 3, 4, 3.0, rng)
     truth, path, data = case.path.astype(np.int32), case.path.astype(np.int32), case.data
     truth[500:530], path[500:530], data[500:530] = 4, 4, rng.normal(12, 1, (30, 3))
-    path[rng.choice(np.arange(1_000, 70_000), 40, replace=False)] = 5
+    # The steps of the first scattered state to go may pass to the second, which must go too.
+    path[rng.choice(np.flatnonzero(truth == 0)[100:], 110, replace=False)] = np.repeat([5, 6], [50, 60])
     problem = quick_fit(data, chains=1, warmup=0, draws=1).run.problem
     shard = problem.shard()
     state = drop_debris(problem.sampler.start(shard, path, rng), shard)
-    assert state.n_states == 5 and hamming_error(truth, shard.path) < 40 / 70_000
+    assert state.n_states == 5 and hamming_error(truth, shard.path) < 110 / 70_000
     assert (state.counts == shard.tally(5)[0]).all()
