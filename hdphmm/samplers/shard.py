@@ -95,16 +95,18 @@ class Shard:
         """Redraw the steps between these. Gives each span's statistics, unless they await latent variables."""
         emissions, redraw = self._blocks(pad_states(parameters), len(parameters))
         blocks, team = len(cuts) - 1, self.team
-        # One call per span leaves the interpreter to other chains. Idle threads need finer shares, unless
-        # the blocks are too few to be worth waking them for, or the spans are plenty.
-        share = 1 if team.idle > 0 and 4 < blocks < SPAN * SPAN * team.size else SPAN
+        # One call per span leaves the interpreter to other chains. So that idle threads finish together, the
+        # last spans are shared out by the block, unless the blocks are too few to be worth waking them for.
+        spans = range(0, blocks, SPAN)
+        whole = spans[: -team.size] if team.idle > 0 and blocks > 4 else spans
+        edges = [*whole, *range(len(whole) * SPAN, blocks), blocks]
 
-        def redraw_share(start: int) -> Statistics:
-            own = np.array(cuts[start : start + share + 1])
+        def redraw_share(ends: tuple[int, int]) -> Statistics:
+            own = np.array(cuts[ends[0] : ends[1] + 1])
             return redraw(emissions, self.path, self.first, own, transitions, cap, key)
 
-        sums = team.map(redraw_share, range(0, blocks, share))
-        return [reduce(operator.add, islice(sums, SPAN // share)) for _ in range(0, blocks, SPAN)]
+        sums = team.map(redraw_share, pairwise(edges))
+        return [reduce(operator.add, islice(sums, 1 if start in whole else SPAN)) for start in spans]
 
     def _blocks(self, parameters: Floats, states: int) -> tuple[Any, Callable[..., Statistics]]:
         """The first argument of `paths.redraw_blocks`, and that function, compiled if the family allows."""
