@@ -120,7 +120,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (synthetic, shapes, spoiled, cmu86, mocap6, tcpd)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--seeds", type=int, help="by default 10 for synthetic, and 5 for the rest")
     options = parser.parse_args()
     warnings.simplefilter("ignore", hdphmm.FitWarning)
