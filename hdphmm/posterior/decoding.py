@@ -13,7 +13,7 @@ from hdphmm.compiled import kernel
 from hdphmm.models.emissions.family import Family
 from hdphmm.posterior.threads import in_order, thread_count
 from hdphmm.samplers.memory import require_table
-from hdphmm.samplers.messages import filter_forward, pad_states, pad_transitions, smooth_backward
+from hdphmm.samplers.messages import filter_unsliced, pad_states, pad_transitions, smooth_backward
 from hdphmm.samplers.run import Draw
 from hdphmm.samplers.shard import constrain
 
@@ -155,8 +155,7 @@ class Passes:
             own = slice(*np.searchsorted(self._starts, [block.start, block.stop]))
             odds = self.before[number][own] @ model.transitions[:-1, :states] / model.transitions[-1, :states]
             log_likelihood[self._starts[own] - block.start, :states] += np.log(odds)
-        first, slices = self.first[block.start :], np.zeros(len(log_likelihood))
-        passed = filter_forward(log_likelihood, first, model.transitions, slices, 0.0, entry)
+        passed = filter_unsliced(log_likelihood, self.first[block.start :], model.transitions, entry)
         return Filtered(block, number, *passed)
 
     def filtered(self, blocks: list[slice] | None = None) -> Iterator[Filtered]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hdphmm.arrays import Floats, Ints
-from hdphmm.samplers.messages import filter_forward, pad_states, pad_transitions
+from hdphmm.samplers.messages import filter_unsliced, pad_states, pad_transitions
 from hdphmm.samplers.shard import Shard
 
 _STRETCHES = 4
@@ -28,8 +28,5 @@ def smoothed(counts: Floats | Ints) -> Floats:
 def log_likelihood_of_all_paths(shard: Shard, parameters: Floats, counts: Floats | Ints) -> float:
     """The log likelihood of the hidden Markov model with these parameters and transition counts."""
     densities, transitions = shard.family.log_likelihood(shard.rows, pad_states(parameters)), smoothed(counts)
-    slices, before = np.zeros(len(shard)), np.zeros(densities.shape[1])
-    _, sums, shifts = filter_forward(
-        densities, shard.first, pad_transitions(transitions), slices, 0.0, before
-    )
+    _, sums, shifts = filter_unsliced(densities, shard.first, pad_transitions(transitions))
     return float(np.log(sums).sum() + shifts.sum())

@@ -190,21 +190,30 @@ def _advance(given: Any, results: Any, weights: Any, room: Any, begin: int) -> i
     return len(sums)
 
 
+def filter_unsliced(
+    log_likelihood: Floats, first: Flags, transitions: Floats, before: Floats | float = 0.0
+) -> tuple[Floats, Floats, Floats]:
+    """`filter_forward` for a plain hidden Markov model, from the state probabilities of the step before."""
+    steps, width = log_likelihood.shape
+    messages = simd.empty(steps + 1, width)
+    messages[0] = before
+    return filter_forward(log_likelihood, first, transitions, np.zeros(steps), 0.0, messages)
+
+
 @kernel
 def filter_forward(
-    log_likelihood: Floats, first: Flags, transitions: Floats, slices: Floats, cap: float, before: Floats
+    log_likelihood: Floats, first: Flags, transitions: Floats, slices: Floats, cap: float, messages: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """The forward pass over n steps, from the state probabilities `before` (width,) of the step before.
+    """The forward pass over n steps.
 
     log_likelihood : (n, width). first : (n,) which steps start a sequence. slices : (n,).
+    messages : (n + 1, width) to be filled. Row 0 has the state probabilities of the step before.
 
-    Returns messages (n + 1, width), sums (n,) and shifts (n,). Row t + 1 divided by sums[t] is step t's
-    filter, and log(sums[t]) + shifts[t] is its log predictive density. Sums are 0 once no path is left.
+    Returns the messages, sums (n,) and shifts (n,). Row t + 1 divided by sums[t] is step t's filter,
+    and log(sums[t]) + shifts[t] is its log predictive density. Sums are 0 once no path is left.
     """
     (steps, width), states = log_likelihood.shape, len(transitions) - 1
-    messages, sums, shifts = simd.empty(steps + 1, width), np.zeros(steps), _row_maxima(log_likelihood)
-    for state in range(width):
-        messages[0, state] = before[state]
+    sums, shifts = np.zeros(steps), _row_maxima(log_likelihood)
     given, results = (log_likelihood, first, simd.aligned(transitions), slices, cap), (messages, sums, shifts)
     (tables, numbers), room, step = _tabulate(transitions, slices, cap), _room(width), 0
     while step < steps:

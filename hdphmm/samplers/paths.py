@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hdphmm import simd
 from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.compiled import brief, inner, kernel
 from hdphmm.models.emissions.family import block_log_likelihood, block_statistics
@@ -120,16 +121,26 @@ def smallest_slices(
 
 @kernel
 def redraw_block(
-    log_likelihood: Floats, path: Labels, first: Flags, start: int, transitions: Floats, cap: float, key: int
+    log_likelihood: Floats,
+    path: Labels,
+    first: Flags,
+    start: int,
+    transitions: Floats,
+    cap: float,
+    key: int,
+    room: Floats,
 ) -> None:
-    """Redraw the n steps from `start`, given the states on both sides. log_likelihood : (n, width)."""
+    """Redraw the n steps from `start`, given the states on both sides.
+
+    log_likelihood : (n, width). room : (over n, width) for the messages.
+    """
     steps, width = log_likelihood.shape
-    slices, before = np.zeros(steps + 1), np.zeros(width)
+    slices, messages = np.zeros(steps + 1), room[: steps + 1]
     for step in range(start, min(start + steps + 1, len(path))):
         slices[np.uint64(step - start)] = _slice(path, first, transitions, cap, key, step)
-    if start > 0:
-        before[path[start - 1]] = 1.0
-    messages, sums, _ = filter_forward(log_likelihood, first[start:], transitions, slices, cap, before)
+    for state in range(width):
+        messages[0, state] = start > 0 and state == path[start - 1]
+    sums = filter_forward(log_likelihood, first[start:], transitions, slices, cap, messages)[1]
     if sums[steps - 1] > 0.0:
         sample_backward(messages, sums, first[start:], transitions, slices, cap, key, start, path)
 
@@ -142,12 +153,16 @@ def redraw_blocks(
 
     emissions : see `Family.blocks`.
     """
+    # The blocks share their room, as Dask's workers give freed memory back to the system at once.
+    longest, width = 0, transitions.shape[1]
+    for block in range(len(cuts) - 1):
+        longest = max(longest, cuts[block + 1] - cuts[block])
+    densities, messages = simd.empty(longest, width), simd.empty(longest, width)
     for block in range(len(cuts) - 1):
         start, stop = cuts[block] + 1, cuts[block + 1]
         if start < stop:
-            redraw_block(
-                block_log_likelihood(emissions, start, stop), path, first, start, transitions, cap, key
-            )
+            log_likelihood = block_log_likelihood(emissions, start, densities[: stop - start])
+            redraw_block(log_likelihood, path, first, start, transitions, cap, key, messages)
         if block == 0:
             total = block_statistics(emissions, start, path[start : stop + 1])
         else:

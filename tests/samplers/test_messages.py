@@ -31,7 +31,9 @@ def padded(log_likelihood):
 
 def forward(log_likelihood, first, transitions, slices=None, cap=0.0):
     slices, wide = np.zeros(len(first)) if slices is None else slices, padded(log_likelihood)
-    return filter_forward(wide, first, pad_transitions(transitions), slices, cap, np.zeros(wide.shape[1]))
+    return filter_forward(
+        wide, first, pad_transitions(transitions), slices, cap, np.zeros((len(wide) + 1, wide.shape[1]))
+    )
 
 
 def assert_smooths(log_likelihood, first, transitions):
@@ -95,7 +97,9 @@ def test_with_no_possible_path_the_sums_are_zero_and_the_path_stays():
     log_likelihood, transitions = np.array([[0.0, -np.inf], [-np.inf, 0.0], [0.0, 0.0]]), np.eye(2)[[0, 1, 0]]
     first, path = paths.first_steps(np.array([0, 3])), np.array([0, 1, 1], np.int32)
     assert forward(log_likelihood, first, transitions)[1].tolist() == [1.0, 0.0, 0.0]
-    paths.redraw_block(padded(log_likelihood), path, first, 0, pad_transitions(transitions), 0.0, 1)
+    paths.redraw_block(
+        padded(log_likelihood), path, first, 0, pad_transitions(transitions), 0.0, 1, np.empty((4, 8))
+    )
     assert path.tolist() == [0, 1, 1]
 
 
@@ -112,7 +116,7 @@ def test_redrawing_a_block_keeps_the_law_of_the_path(block, cap):
     after, wide, matrix = before.copy(), padded(log_likelihood[block]), pad_transitions(transitions)
     for path in after:
         for _ in range(2):
-            paths.redraw_block(wide, path, first, block.start, matrix, cap, draw_key(rng))
+            paths.redraw_block(wide, path, first, block.start, matrix, cap, draw_key(rng), np.empty((6, 8)))
     assert np.flatnonzero((after != before).mean(axis=0) > 0).tolist() == list(block)
     seen = np.bincount(after @ 2 ** np.arange(5)[::-1], minlength=len(every))
     assert stats.chisquare(seen, len(after) * softmax(logs)).pvalue > LEVEL

@@ -233,9 +233,9 @@ class Family(ABC):
 
 
 @generic_part
-def block_log_likelihood(blocks: Any, start: int, stop: int) -> Floats:
-    """`Family.log_likelihood` of the rows from `start` to `stop`."""
-    return blocks.log_likelihood(start, stop)
+def block_log_likelihood(blocks: Any, start: int, room: Floats) -> Floats:
+    """`Family.log_likelihood` of n rows from `start`. It may be put in `room`, (n, width)."""
+    return blocks.log_likelihood(start, start + len(room))
 
 
 @generic_part

@@ -17,7 +17,7 @@ import numpy as np
 from hdphmm.arrays import Floats, Labels
 from hdphmm.compiled import brief, implements, inner, kernel, part
 from hdphmm.models.emissions.family import block_log_likelihood, block_statistics
-from hdphmm.simd import LANES, aligned, empty, load, padded, splat, spread, store
+from hdphmm.simd import LANES, aligned, load, padded, splat, spread, store
 
 _TILE = 256  # Steps that are read several times, so must stay in the fastest cache.
 
@@ -254,10 +254,12 @@ def _four_densities(
 
 
 @kernel
-def _padded_densities(rows: Floats, parameters: Floats, weight: float, groups: int, responses: int) -> Floats:
+def _padded_densities(
+    rows: Floats, parameters: Floats, weight: float, groups: int, responses: int, result: Floats
+) -> Floats:
     shape = Shape(groups, rows.shape[1] // groups - 1 - responses, responses)
     states, last = len(parameters), len(rows) - 1
-    result, table = empty(len(rows), padded(states)), np.zeros((parameters.shape[1], padded(states)))
+    table = np.zeros((parameters.shape[1], padded(states)))
     for state in range(states):
         for entry in range(parameters.shape[1]):
             table[entry, state] = parameters[state, entry]
@@ -271,7 +273,8 @@ def _padded_densities(rows: Floats, parameters: Floats, weight: float, groups: i
 
 def gram_densities(rows: Floats, parameters: Floats, weight: float, shape: Shape) -> Floats:
     """Weighted log densities, (n, K)."""
-    result = _padded_densities(rows, parameters, weight, shape.groups, shape.responses)
+    result = np.empty((len(rows), padded(len(parameters))))
+    _padded_densities(rows, parameters, weight, shape.groups, shape.responses, result)
     return result if len(parameters) % LANES == 0 else np.ascontiguousarray(result[:, : len(parameters)])
 
 
@@ -287,9 +290,9 @@ class GramBlocks(NamedTuple):
 
 
 @implements(block_log_likelihood, GramBlocks)
-def _block_log_likelihood(blocks: GramBlocks, start: int, stop: int) -> Floats:
+def _block_log_likelihood(blocks: GramBlocks, start: int, room: Floats) -> Floats:
     rows, parameters, weight, groups, responses, _ = blocks
-    return _padded_densities(rows[start:stop], parameters, weight, groups, responses)
+    return _padded_densities(rows[start : start + len(room)], parameters, weight, groups, responses, room)
 
 
 @implements(block_statistics, GramBlocks)
