@@ -22,6 +22,7 @@ import numpy as np
 
 from benchmarks.workloads import workload
 
+LEAST_SECONDS = 0.5  # The first few calls of a short case are slow in both libraries.
 CASES = list(product(("M", "L"), ("float32", "float64"), ("whole model", "likelihoods given", "log space")))
 
 
@@ -81,7 +82,7 @@ def measure(functions, name, dtype, kind, repeats):
     with jax.enable_x64(dtype == "float64"):
         arguments = [jnp.asarray(array, dtype) for array in (start, transitions, *rest)]
         compiled, seconds = jax.jit(jax.value_and_grad(function, learned)), []
-        for _ in range(repeats + 1):
+        while len(seconds) <= repeats or sum(seconds[1:]) < LEAST_SECONDS:
             began = time.process_time()
             value, slopes = jax.block_until_ready(compiled(*arguments))
             seconds.append(time.process_time() - began)
@@ -120,8 +121,8 @@ def main():
         if their:
             np.testing.assert_allclose(our[1], their[1], rtol=1e-3)
             np.testing.assert_allclose(our[2], their[2], rtol=1e-2, atol=1e-2)
-        comparison = f"{their[0]:.1f} | {their[0] / our[0]:.1f}×" if their else "not run | "
-        print(f"| {' | '.join(case)} | {our[0]:.1f} | {comparison} |")
+        comparison = f"{their[0]:.3g} | {their[0] / our[0]:.1f}×" if their else "not run | "
+        print(f"| {' | '.join(case)} | {our[0]:.3g} | {comparison} |")
 
 
 if __name__ == "__main__":
