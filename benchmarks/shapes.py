@@ -102,10 +102,10 @@ def short_sequences(count, longest, rng):
 
 
 def noisy(noise, steps, rng):
-    """Three far-apart regimes, with independent noise that is not Gaussian."""
+    """Three far-apart regimes, with independent noise that is not Gaussian: (steps,) or (columns, steps)."""
     transitions = sticky_matrix(3, 0.99)
     path = markov_path(transitions, steps, rng)
-    return Workload(10.0 * path + noise(rng, steps), path, transitions)
+    return Workload((10.0 * path + noise(rng, steps)).T, path, transitions)
 
 
 SHAPES = {
@@ -141,6 +141,7 @@ SHAPES = {
     "fixed runs of 50": partial(fixed_runs, [0, 5, 10], 50, 150),
     "fixed runs of 10": partial(fixed_runs, [0, 5], 10, 100),
     "skewed noise": partial(noisy, lambda rng, steps: rng.exponential(1.0, steps), 3_000),
+    "skewed, 30 columns": partial(noisy, lambda rng, steps: rng.exponential(3.0, (30, steps)), 4_000),
     "heavy tails": partial(noisy, lambda rng, steps: rng.standard_t(3, steps), 3_000),
     "uniform noise": partial(noisy, lambda rng, steps: rng.uniform(-2, 2, steps), 3_000),
 }

@@ -13,7 +13,7 @@ from hdphmm.samplers.shard import Shard
 from hdphmm.samplers.state import State
 
 _STRETCH = 2**12
-_MOST_PAIRS = 8
+_MOST_PAIRS, _FOLDS = 8, 4
 _CHANCE = 5.0  # Nats that a fit can gain by luck, besides one for each free parameter.
 _SLIGHT_ORDER = 0.5 * 0.05**2  # What a correlation of 0.05 is worth, in nats a step.
 _SOME_DOUBT, _MUCH_DOUBT = 0.17, 0.35  # That between two equal Gaussians 3.4 and 2.55 deviations apart.
@@ -69,10 +69,23 @@ def _overlap_usefully(state: State, shard: Shard, pair: Ints, steps: Ints) -> bo
     family, both, sizes = shard.family, state.statistics[pair], state.counts.sum(axis=0)[pair]
     three = np.concatenate([both, family.pool(both[:1], both[1:], state.prior)])
     parameters = family.estimate(three, state.prior)
-    weighted = shard.log_likelihood_at(steps, parameters)
-    plain = weighted / family.weight
+    plain = shard.log_likelihood_at(steps, parameters) / family.weight
     gain = (np.logaddexp(*(plain[:, :2] + np.log(sizes / sizes.sum())).T) - plain[:, 2]).sum()
-    return bool(gain > _CHANCE + parameters.shape[1] and _doubt(weighted[:, :2], sizes) > _SOME_DOUBT)
+    useful = gain > _CHANCE + parameters.shape[1]
+    return bool(useful and _doubt(_held_out(state, shard, pair, steps), sizes) > _SOME_DOUBT)
+
+
+def _held_out(state: State, shard: Shard, pair: Ints, steps: Ints) -> Floats:
+    """The steps' log densities (n, 2) under the pair, fitted without them.
+
+    In many columns a state fits its own steps so well that it seems to overlap no other.
+    """
+    sides, result = (shard.path[steps] == pair[1]).astype(np.int32), np.empty((len(steps), 2))
+    for fold in range(min(_FOLDS, len(steps))):
+        own = np.arange(len(steps)) % _FOLDS == fold
+        parameters = shard.family.estimate(shard.statistics_at(steps[~own], sides[~own], 2), state.prior)
+        result[own] = shard.log_likelihood_at(steps[own], parameters)
+    return result
 
 
 def _shuffled(counts: Ints, pair: Ints) -> Floats:

@@ -52,7 +52,7 @@ def test_oversampling_changes_no_state():
     assert hamming_error(np.repeat(case.path, 5), post.states) < case.viterbi_error() + 0.01
 
 
-@pytest.mark.parametrize("name", ["skewed noise", "heavy tails", "uniform noise"])
+@pytest.mark.parametrize("name", ["skewed noise", "skewed, 30 columns", "heavy tails", "uniform noise"])
 def test_the_shape_of_independent_noise_costs_no_regime_its_label(name):
     case = SHAPES[name](np.random.default_rng(77))
     post, plain = fit(case.data), fit(case.data, 1.0)
