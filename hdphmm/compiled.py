@@ -2,13 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 from numba.extending import overload, register_jitable
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Only fused multiply-add is allowed: the other fast-math flags would break NaN and infinity.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -17,7 +15,7 @@ _INLINED: Any = _OPTIONS | {"forceinline": True, "_nrt": False}
 _VERSIONS: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
 
 
-def kernel(function: Function, nogil: bool = True) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, nogil: bool = True) -> Function:
     """Compile a function that Python calls, free of the GIL. Other kernels may call it too."""
     dispatcher = numba.njit(**_CALLED, nogil=nogil)(function)
     try:
@@ -27,22 +25,22 @@ def kernel(function: Function, nogil: bool = True) -> Function:
     return cast(Function, dispatcher)
 
 
-def brief(function: Function) -> Function:
+def brief[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` that is a small share of a sweep. It keeps the GIL, as handing that over would take longer."""
     return kernel(function, nogil=False)
 
 
-def part(function: Function) -> Function:
+def part[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a part of a kernel: compiled into the kernels that call it, and plain Python elsewhere."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a part of a hot loop. It is inlined, and cannot allocate, so it counts no references."""
     return cast(Function, register_jitable(**_INLINED)(function))
 
 
-def generic(function: Function, options: Any = _INLINED) -> Function:
+def generic[Function: Callable[..., Any]](function: Function, options: Any = _INLINED) -> Function:
     """Declare an `inner` function, which each kind of named tuple `implements` as its first argument."""
     versions = _VERSIONS[function] = {}
 
@@ -53,12 +51,14 @@ def generic(function: Function, options: Any = _INLINED) -> Function:
     return function
 
 
-def generic_part(function: Function) -> Function:
+def generic_part[Function: Callable[..., Any]](function: Function) -> Function:
     """As `generic`, for a `part`. Its own body serves when it is called from Python."""
     return generic(function, _OPTIONS)
 
 
-def implements(declared: Callable[..., Any], owner: type) -> Callable[[Function], Function]:
+def implements[Function: Callable[..., Any]](
+    declared: Callable[..., Any], owner: type
+) -> Callable[[Function], Function]:
     """Supply the version of a `generic` function for the named tuple `owner`."""
 
     def register(function: Function) -> Function:

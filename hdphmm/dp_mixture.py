@@ -79,7 +79,7 @@ class DPMixture:
         split_merge: bool = True,
         workers: int | None = None,
         columns: Any = None,
-    ) -> "MixturePosterior":
+    ) -> MixturePosterior:
         """Draw from the posterior by Chinese-restaurant Gibbs sampling. Ctrl-C returns the draws so far.
 
         A family whose parameters cannot be integrated out is slice sampled instead, which is also exact.
@@ -192,7 +192,7 @@ class MixturePosterior:
 
     def resume(
         self, draws: int | None = None, *, workers: int | None = None, progress: bool = True
-    ) -> "MixturePosterior":
+    ) -> MixturePosterior:
         """A new posterior with `draws` more draws per chain; by default, with those that the fit still lacks."""
         return MixturePosterior(self._draws.resume(draws, workers=workers, progress=progress))
 

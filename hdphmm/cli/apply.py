@@ -77,8 +77,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def read_like(
-    columns: tuple["Column", ...], fit: Path, files: list[Path], arguments: argparse.Namespace
-) -> "Sequences":
+    columns: tuple[Column, ...], fit: Path, files: list[Path], arguments: argparse.Namespace
+) -> Sequences:
     """Read files for a saved fit. The flags that gave its rows their meaning apply again, unless overridden."""
     from hdphmm.data import read_tables
 

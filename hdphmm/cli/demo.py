@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         return status
 
 
-def _returns() -> "pd.Series":
+def _returns() -> pd.Series:
     import numpy as np
     import pandas as pd
     from matplotlib.cbook import get_sample_data

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         return sample_into(folder, record, arguments, partial(model.fit, data, **options))
 
 
-def _read(arguments: argparse.Namespace, choices: dict[str, Any]) -> tuple["Reading", dict[str, Any]]:
+def _read(arguments: argparse.Namespace, choices: dict[str, Any]) -> tuple[Reading, dict[str, Any]]:
     """The features, and the labels of --known and --init, whose columns are never features."""
     from hdphmm.data import ReadOptions, read_tables
     from hdphmm.models.simulation import decode

@@ -33,7 +33,7 @@ class Record:
     reading: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def beside(cls, fit: Path) -> "Record":
+    def beside(cls, fit: Path) -> Record:
         """The record of a saved fit. One that was saved from Python, or moved, has none."""
         path = fit.with_suffix(".json")
         if fit.name not in (FIT, CHECKPOINT) or not path.is_file():

@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
         say(f"{as_text(table.reset_index(allow_duplicates=True), 20)}\n\n{folder.contents()}")
 
 
-def _choices(post: "Posterior", source: Path, arguments: argparse.Namespace) -> dict[str, Any]:
+def _choices(post: Posterior, source: Path, arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `Posterior.forecast` that say where it starts and what it is given."""
     from hdphmm.data.sequences import listing
     from hdphmm.posterior.covariates import covariate_columns

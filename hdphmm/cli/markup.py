@@ -50,7 +50,7 @@ def table(frame: pd.DataFrame, rows: int, rest: str = "") -> Markup:
     """The first `rows` of a table. A cell's second line is set small, and a state gets its colour."""
     shown = readable(frame.iloc[:rows, :_MOST_COLUMNS])
     head = tag("tr", *(tag("th", str(name), scope="col") for name in shown))
-    body = [tag("tr", *map(_cell, shown.columns, row)) for row in shown.itertuples(index=False)]
+    body = [tag("tr", *map(_cell, shown.columns, row, strict=True)) for row in shown.itertuples(index=False)]
     cut = [
         f"{own:,} of {whole:,} {noun}"
         for own, whole, noun in zip(shown.shape, frame.shape, ("rows", "columns"), strict=True)

@@ -106,7 +106,7 @@ def _hyperparameter(text: str) -> Any:
             return float(text)
         first, second = map(float, numbers.split(","))
         return getattr(hdphmm, _PRIORS[name.lower()])(first, second)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a number, gamma:SHAPE,RATE or lognormal:MEDIAN,SIGMA with positive numbers"
         ) from None

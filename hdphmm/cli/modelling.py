@@ -21,7 +21,7 @@ _FIELDS = {"components": "truncation"}  # --truncation is the sampler's.
 _MOST_COUNT = 10_000  # Far below this, a Poisson is already a Gaussian.
 
 
-def build_model(arguments: argparse.Namespace, data: "Sequences") -> tuple["hdphmm.HDPHMM", list[str]]:
+def build_model(arguments: argparse.Namespace, data: Sequences) -> tuple[hdphmm.HDPHMM, list[str]]:
     """The model, and sentences that say which emissions it has."""
     from hdphmm.data.sequences import listing
 
@@ -49,7 +49,7 @@ def build_model(arguments: argparse.Namespace, data: "Sequences") -> tuple["hdph
     return hdphmm.HDPHMM(emission, **choices), notes
 
 
-def _features(names: list[str], data: "Sequences", flag: str) -> tuple[Hashable, ...]:
+def _features(names: list[str], data: Sequences, flag: str) -> tuple[Hashable, ...]:
     from hdphmm.data.sequences import listing
 
     features = [column.name for column in data.columns]
@@ -61,7 +61,7 @@ def _features(names: list[str], data: "Sequences", flag: str) -> tuple[Hashable,
 
 
 def _groups(
-    chosen: list[tuple[list[str], str]], data: "Sequences", covariates: tuple[Hashable, ...]
+    chosen: list[tuple[list[str], str]], data: Sequences, covariates: tuple[Hashable, ...]
 ) -> list[tuple[tuple[Hashable, ...], str]]:
     """Columns and their family. A family with no columns named gets the remaining numbers, or else all."""
     groups = [(_features(columns, data, "--emission"), family) for columns, family in chosen if columns]
@@ -88,7 +88,7 @@ def _takes(family: str, setting: str) -> bool:
     )
 
 
-def _build(family: str, settings: dict[str, Any], data: "Sequences") -> Any:
+def _build(family: str, settings: dict[str, Any], data: Sequences) -> Any:
     own = {_FIELDS.get(name, name): value for name, value in settings.items() if _takes(family, name)}
     if "symbols" in own:
         own["symbols"] = _typed_like(own["symbols"], data.columns[0].symbols)
@@ -106,7 +106,7 @@ def _typed_like(texts: list[str], symbols: tuple[Any, ...] | None) -> list[Any]:
         raise ModelError(f"--symbols must be numbers, as the column's are, not {', '.join(texts)}.") from None
 
 
-def _count_columns(data: "Sequences") -> list[Hashable]:
+def _count_columns(data: Sequences) -> list[Hashable]:
     """The columns of whole numbers that vary from step to step about as much as Poisson counts do."""
     import numpy as np
 

@@ -25,7 +25,7 @@ class Steps:
     @classmethod
     def of(
         cls, data: Sequences, blocks: Iterable[tuple[slice, Floats]], keep_all: bool, fitted: bool = False
-    ) -> "Steps":
+    ) -> Steps:
         """Gather blocks of step × state probabilities. No `fitted` step is in the state not yet seen."""
         states, certainty, whole = np.empty(len(data), np.int32), np.empty(len(data)), None
         for block, probabilities in blocks:

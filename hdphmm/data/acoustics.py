@@ -80,4 +80,5 @@ def _best_period(windows: Samples) -> tuple[Samples, Samples]:
     lags = np.arange(finer * _PITCH_RATE // _HIGHEST_PITCH, finer * _PITCH_RATE // _LOWEST_PITCH)
     peaks = (products[:, lags] > products[:, lags - 1]) & (products[:, lags] >= products[:, lags + 1])
     heights = peaks * products[:, lags] / np.maximum(products[:, :1], np.finfo(np.float32).tiny)
-    return (finer * _PITCH_RATE / lags[heights.argmax(axis=1)]).astype(np.float32), heights.max(axis=1)
+    pitches = finer * _PITCH_RATE / lags[heights.argmax(axis=1)]
+    return pitches.astype(np.float32), heights.max(axis=1).astype(np.float32)

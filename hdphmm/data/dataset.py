@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def to_dataset(data: Sequences) -> "xr.Dataset":
+def to_dataset(data: Sequences) -> xr.Dataset:
     """Return the data as plain numeric variables, with their names and labels in a JSON attribute.
 
     Examples
@@ -44,7 +44,7 @@ def to_dataset(data: Sequences) -> "xr.Dataset":
     return xr.Dataset(variables, attrs={"layout": json.dumps(layout)})
 
 
-def from_dataset(dataset: "xr.Dataset") -> Sequences:
+def from_dataset(dataset: xr.Dataset) -> Sequences:
     """Restore what `to_dataset` made."""
     try:
         layout = json.loads(dataset.attrs["layout"])

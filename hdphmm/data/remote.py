@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from hdphmm.arrays import Floats, Ints
-from hdphmm.data.sequences import Extract, Result, Sequences, Steps, as_indices
+from hdphmm.data.sequences import Extract, Sequences, Steps, as_indices
 from hdphmm.errors import DataError
 
 _MARK = re.compile(r"\x00(\d+)\x00")
@@ -51,7 +51,7 @@ class RemoteSequences(Sequences):
     sources: Sources
 
     @classmethod
-    def of(cls, layout: Sequences, sources: Sources) -> "RemoteSequences":
+    def of(cls, layout: Sequences, sources: Sources) -> RemoteSequences:
         """Sequences like `layout` in all but their values."""
         data = object.__new__(cls)
         vars(data).update(vars(layout), sources=sources)
@@ -78,7 +78,9 @@ class RemoteSequences(Sequences):
     def __reduce__(self) -> tuple[Any, ...]:
         return Sequences, tuple(getattr(self, field.name) for field in fields(self))
 
-    def apply(self, function: Callable[[Sequences], Result], selections: Iterable[Steps]) -> list[Result]:
+    def apply[Result](
+        self, function: Callable[[Sequences], Result], selections: Iterable[Steps]
+    ) -> list[Result]:
         if not is_remote(self):
             return super().apply(function, selections)
         with placing_errors(self):
@@ -168,11 +170,11 @@ def _picks(rows: Ints, edges: Ints) -> tuple[list[tuple[int, slice | Ints]], Int
     return picks, order
 
 
-def _of_rows(task: Callable[[Floats], Result], rows: slice | Ints, values: Floats) -> Result:
+def _of_rows[Result](task: Callable[[Floats], Result], rows: slice | Ints, values: Floats) -> Result:
     return task(values[rows])
 
 
-def _of_parts(
+def _of_parts[Result](
     function: Callable[[Sequences], Result], blank: Extract, order: Ints | None, *parts: Floats
 ) -> Result:
     values = parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -104,7 +104,7 @@ def _read(
     if grouping == "one":
         tables, names = [_joined(tables)], [0]
     layout = assembly.lay_out(tables, grouping, names)
-    rows = list(map(range, edges[:-1], edges[1:]))
+    rows = list(map(range, edges[:-1], edges[1:], strict=True))
     bound = list(layout.columns)
     with placing_errors(layout):
         for j in sorted(set().union(*worded)):

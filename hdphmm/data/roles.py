@@ -49,7 +49,7 @@ def _gaps(column: pd.Series) -> np.ndarray:
 
 def _is_ordered(column: pd.Series) -> bool:
     gaps = _gaps(column)
-    return bool(gaps.any()) and max((gaps >= 0).mean(), (gaps <= 0).mean()) >= _MOSTLY
+    return bool(gaps.any() and max((gaps >= 0).mean(), (gaps <= 0).mean()) >= _MOSTLY)
 
 
 def _is_whole(column: pd.Series, low: float = -np.inf, high: float = np.inf) -> bool:

@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from hdphmm.arrays import Flags, Floats, Ints
-from hdphmm.data.sequences import Extract, Result, Sequences
+from hdphmm.data.sequences import Extract, Sequences
 
 _STRETCHES = 64
 _SCARCE = 1 / 64
@@ -29,12 +29,12 @@ class Sample(Extract):
     def whole(self) -> Sequences:
         return self.source
 
-    def scan(self, function: Callable[[Sequences], Result], margin: int = 0) -> list[Result]:
+    def scan[Result](self, function: Callable[[Sequences], Result], margin: int = 0) -> list[Result]:
         names = [column.name for column in self.columns]
         return self.source.scan(partial(_of_columns, function, names), margin)
 
 
-def from_sample(data: Sequences, function: Callable[[Sequences], Result]) -> Result:
+def from_sample[Result](data: Sequences, function: Callable[[Sequences], Result]) -> Result:
     """A function of the data if they fit in one window, and otherwise of a `Sample` about that long."""
     if len(data.windows) == 1:
         return data.scan(function)[0]
@@ -85,5 +85,7 @@ def _scarce(missing: Flags, most: int) -> Ints:
     return np.concatenate([np.empty(0, np.int64), *steps])
 
 
-def _of_columns(function: Callable[[Sequences], Result], names: list[Hashable], data: Sequences) -> Result:
+def _of_columns[Result](
+    function: Callable[[Sequences], Result], names: list[Hashable], data: Sequences
+) -> Result:
     return function(data.select(names))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from hdphmm.data.containers import Container, Grouping, gather
 from hdphmm.data.future import continue_index
 from hdphmm.errors import DataError
 
-Result = TypeVar("Result")
 Steps = range | Ints
 """Some steps, in rising order."""
 
@@ -114,7 +113,7 @@ class Sequences:
         """Return the `steps` time labels that follow sequence `i`, or positions if its labels do not rise."""
         return continue_index(self.index(i), steps)
 
-    def future(self, steps: int, i: int | None = None) -> "Sequences":
+    def future(self, steps: int, i: int | None = None) -> Sequences:
         """Return `steps` missing steps after each sequence, or after sequence `i` alone.
 
         Its `wrap` gives a forecast back in the user's kind of container, under the continued index.
@@ -124,7 +123,7 @@ class Sequences:
             chosen = range(self.n_sequences) if i is None else [i]
             libraries = [self._container(k)[0].library for k in chosen]
             indexes = [self.future_index(k, steps) for k in chosen]
-            containers = tuple(map(Container, libraries, indexes))
+            containers = tuple(map(Container, libraries, indexes, strict=True))
         else:
             indexes = [self.future_index(k, steps) for k in range(self.n_sequences)]
             times = indexes[0].append(indexes[1:])
@@ -175,7 +174,7 @@ class Sequences:
         parts = [container.fill(array[start:stop], name, columns) for container, (start, stop) in pieces]
         return gather(parts, self.grouping, self.names, self.sequence_name)
 
-    def select(self, column_names: Sequence[Hashable]) -> "Sequences":
+    def select(self, column_names: Sequence[Hashable]) -> Sequences:
         """Return the same steps with only these columns, in this order."""
         chosen = positions(column_names, [column.name for column in self.columns])
         if chosen == list(range(len(self.columns))):
@@ -184,7 +183,7 @@ class Sequences:
         return replace(self, values=values, columns=tuple(self.columns[j] for j in chosen))
 
     @property
-    def whole(self) -> "Sequences":
+    def whole(self) -> Sequences:
         """All the data, if these are a sample of them."""
         return self
 
@@ -194,7 +193,7 @@ class Sequences:
         size = min(WINDOW, max(2 ** (_WINDOW_CELLS // len(self.columns)).bit_length() // 2, _LEAST_WINDOW))
         return [range(start, min(start + size, len(self))) for start in range(0, len(self), size)]
 
-    def scan(self, function: Callable[["Sequences"], Result], margin: int = 0) -> list[Result]:
+    def scan[Result](self, function: Callable[[Sequences], Result], margin: int = 0) -> list[Result]:
         """A function of each of the `windows` of all the data, widened by `margin` steps on both sides."""
         return self.apply(function, [self.around(window, margin) for window in self.windows])
 
@@ -202,7 +201,9 @@ class Sequences:
         """These steps, and up to `margin` more on both sides."""
         return range(max(steps.start - margin, 0), min(steps.stop + margin, len(self)))
 
-    def apply(self, function: Callable[["Sequences"], Result], selections: Iterable[Steps]) -> list[Result]:
+    def apply[Result](
+        self, function: Callable[[Sequences], Result], selections: Iterable[Steps]
+    ) -> list[Result]:
         """A function of the `Extract` of each selection, computed where the values are."""
         return [function(self._extract(steps)) for steps in selections]
 
@@ -216,7 +217,7 @@ class Sequences:
         """The `place` of an `Extract` of these steps."""
         return lambda step: self.locate(int(steps[step]))
 
-    def _extract(self, steps: Steps) -> "Sequences":
+    def _extract(self, steps: Steps) -> Sequences:
         if len(steps) == len(self):
             return self
         values = self.values[slice(steps.start, steps.stop) if isinstance(steps, range) else steps]

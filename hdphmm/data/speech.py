@@ -64,5 +64,5 @@ def _above_noise(frames: Frames) -> Floats:
     return _decibels(ndimage.uniform_filter1d(ratios.mean(axis=1), 3))
 
 
-def _decibels(power: Floats) -> Floats:
+def _decibels(power: np.ndarray) -> Floats:
     return 10 * np.log10(np.maximum(power, 1e-30, dtype=np.float64))

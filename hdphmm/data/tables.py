@@ -38,7 +38,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def take(self, chosen: Sequence[int]) -> "Table":
+    def take(self, chosen: Sequence[int]) -> Table:
         """Keep the columns at these positions."""
         chosen = list(chosen)
         if chosen == list(range(len(self.names))):
@@ -175,7 +175,7 @@ def _as_times(values: pd.Index | pd.Series) -> pd.Index | None:
         return None
     try:
         return pd.Index(parse_times(values, "ISO8601"))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

@@ -57,7 +57,7 @@ class Diarization:
         """The error rate against an RTTM file or a table of turns. See `error_rate`."""
         return error_rate(as_turns(reference, self.name), self.turns, collar, overlap)
 
-    def plot(self, reference: FilePath | pd.DataFrame | None = None) -> "Figure":
+    def plot(self, reference: FilePath | pd.DataFrame | None = None) -> Figure:
         """A timeline of the turns, above those of any reference, beside the posterior number of speakers."""
         from hdphmm.diarization.timeline import timeline_figure
 

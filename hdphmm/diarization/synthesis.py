@@ -66,7 +66,7 @@ def synthesise_conversation(speakers: int = 3, seconds: float = 60.0, seed: Seed
     turns, start, speaker = [], 0.5, 0
     while start < seconds - 1:
         others = [other for other in range(speakers) if other != speaker] or [speaker]
-        speaker = waiting.pop() if waiting else rng.choice(others)
+        speaker = waiting.pop() if waiting else int(rng.choice(others))
         length = min(np.clip(rng.lognormal(1.2, 0.6), 1, 10), seconds - start)
         first, count = int(start * RATE), int(length * RATE)
         samples[first : first + count] += _utterance(voices[speaker], count, rng)

@@ -67,7 +67,7 @@ class TransitionPrior:
         ]
         if all(isinstance(prior, Gamma | LogNormal) for prior in priors):
             return np.array([prior.coefficients for prior in priors])
-        return tuple(map(as_log_density, priors, NAMES))
+        return tuple(map(as_log_density, priors, NAMES, strict=True))
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Concentrations from their priors."""

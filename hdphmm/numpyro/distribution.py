@@ -103,7 +103,7 @@ class HiddenMarkov(Distribution):
             return constraints.independent(numbers, self.event_dim)
         return constraints.independent(support, self.event_dim - support.event_dim)
 
-    def expand(self, batch_shape: Sequence[int]) -> "HiddenMarkov":
+    def expand(self, batch_shape: Sequence[int]) -> HiddenMarkov:
         """The same distribution over a larger batch, as inside a plate."""
         expanded = copy(self)
         expanded._batch_shape = super().expand(batch_shape).batch_shape

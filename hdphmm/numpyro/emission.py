@@ -74,7 +74,7 @@ class NumPyroEmission(_Compiled, Emission):
     def _programs(self) -> dict[int, Program]:
         return {}
 
-    def bind(self, data: Sequences | None) -> "NumPyroFamily":
+    def bind(self, data: Sequences | None) -> NumPyroFamily:
         columns = tuple(map(Column, range(self.columns))) if data is None else data.columns
         values = np.ones((1, len(columns))) if data is None else data.values
         if len(columns) not in self._programs:
@@ -119,7 +119,7 @@ class StateRows:
         self.parts, self.size = parts, sum(map(len, parts))
         self.fits: dict[float, Floats] = {}
 
-    def __add__(self, other: "StateRows") -> "StateRows":
+    def __add__(self, other: StateRows) -> StateRows:
         if self.size and other.size:
             return StateRows(*self.parts, *other.parts)
         return self if self.size else other

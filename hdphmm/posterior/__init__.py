@@ -8,7 +8,7 @@ convergence          convergence (the evidence), diagnosis (the verdict)
 predictive checks    check_statistics, checking (which makes the `Check` of `checks`)
 tables and text      tables, display
 figures              plots_series, plots_states, predictive_plots, plots_style
-ArviZ                export, arviz_compat
+ArviZ                export
 threads              threads
 saved fits           loading, storage (the disk), file_format (the dataset), packing (the objects in it)
 """

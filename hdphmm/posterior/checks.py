@@ -72,7 +72,7 @@ class Check:
         table[["replicated", "low", "high"]] = np.array(ends)
         return table.assign(p=self.p_values, ok=self.p_values >= self.threshold)
 
-    def plot(self, most: int = 12) -> "Figure":
+    def plot(self, most: int = 12) -> Figure:
         """Draw the replicates' statistics against the data's, for the `most` that matter most."""
         from hdphmm.posterior.predictive_plots import check_figure
 

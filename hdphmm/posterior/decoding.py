@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,6 @@ _BLOCK = 2**17  # A series that fits in one block needs one forward pass to be s
 _CACHED = 2**13  # A longer one is cut into blocks whose messages stay in cache.
 _LEAST_TRANSITION = 1e-30  # Draws can underflow to 0, and then new data could have no path at all.
 
-Result = TypeVar("Result")
 
 Beliefs = tuple[Floats, ...]
 """For each model, the probabilities (sequences, K + 1) of its own states at one step of each sequence."""
@@ -61,7 +60,7 @@ class Decoder:
     labels: int
     workers: int | None = None
 
-    def renumbered(self, numbers: Ints) -> "Decoder":
+    def renumbered(self, numbers: Ints) -> Decoder:
         """The same decoder with each label k replaced by numbers[k]."""
         return replace(
             self, models=tuple(model._replace(labels=numbers[model.labels]) for model in self.models)
@@ -71,7 +70,7 @@ class Decoder:
         """For each model, what stands for the step beyond either end of a series."""
         return [np.zeros(len(model.parameters)) for model in self.models]
 
-    def unweighted(self) -> "Decoder":
+    def unweighted(self) -> Decoder:
         """The same draws, with likelihoods that are densities."""
         return replace(self, family=self.family.weighted(1.0))
 
@@ -135,7 +134,7 @@ class Passes:
     def _threads(self) -> int:
         return thread_count(self.decoder.workers, len(self.rows), len(self.decoder.models) - 1)
 
-    def _each(self, job: Callable[[slice, int], Result], blocks: list[slice]) -> Iterator[Result]:
+    def _each[Result](self, job: Callable[[slice, int], Result], blocks: list[slice]) -> Iterator[Result]:
         """A job's results for every model on one block, then on the next.
 
         As there are fewer threads than models, a model's job ends before its next begins.

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hdphmm.arrays import Floats
 from hdphmm.errors import ModelError
 from hdphmm.posterior import convergence
-from hdphmm.posterior.arviz_compat import measure_with_arviz
 from hdphmm.posterior.convergence import LEAST_DRAWS, LEAST_ESS, MOST_RHAT, Agreement, Mixing
 from hdphmm.posterior.display import count, wrap
 from hdphmm.posterior.labelled import LabelledDraws
@@ -92,6 +92,15 @@ _FORMAT: dict[str, Any] = {
     "na_rep": "–",
     "formatters": {"mean": "{:.6g}".format, "r_hat": "{:.3f}".format, "ess_bulk": "{:.0f}".format},
 }
+
+
+def measure_with_arviz(values: Floats) -> tuple[float, float]:
+    """The rank R-hat and bulk effective sample size of (chain, draw) values."""
+    import arviz
+
+    # ArviZ's R-hat needs two chains, so a lone chain's halves stand in for them.
+    several = values if len(values) > 1 else values[0, values.size % 2 :].reshape(2, -1)
+    return float(arviz.rhat(several, method="rank")), float(arviz.ess(values, method="bulk"))
 
 
 def diagnose(labelled: LabelledDraws) -> Diagnosis:

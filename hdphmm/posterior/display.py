@@ -110,7 +110,7 @@ class Summary(pd.DataFrame):
     """A DataFrame that prints the likelihood weight below itself. What is derived from it is a plain DataFrame."""
 
     @classmethod
-    def of(cls, table: pd.DataFrame, weight: float) -> "Summary":
+    def of(cls, table: pd.DataFrame, weight: float) -> Summary:
         """The table, with the weight among its `attrs`."""
         summary = cls(table)
         summary.attrs["likelihood_weight"] = weight

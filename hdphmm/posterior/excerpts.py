@@ -23,7 +23,7 @@ class Excerpt(NamedTuple):
     first: Flags
 
     @classmethod
-    def of(cls, problem: Problem) -> "Excerpt":
+    def of(cls, problem: Problem) -> Excerpt:
         """Evenly spaced stretches, encoded where the values are. Short data are taken whole."""
         stretches = [range(len(problem.data))]
         if len(problem.data) > _STRETCHES * _STRETCH:

@@ -13,7 +13,6 @@ from hdphmm.errors import FitWarning
 from hdphmm.models.simulation import simulate_prior
 from hdphmm.models.transitions import NAMES
 from hdphmm.options import require_count, seed_sequence
-from hdphmm.posterior.arviz_compat import from_groups
 from hdphmm.posterior.budget import affordable_draws, chosen_draws
 from hdphmm.posterior.filtering import pointwise_log_likelihood
 from hdphmm.posterior.labelled import LabelledDraws
@@ -34,7 +33,7 @@ def to_arviz(
     parameters: bool,
     draws: int | None,
     seed: Seed,
-) -> Any:
+) -> xr.DataTree:
     """See `Posterior.to_arviz`."""
     require_count(1, draws=draws)
     labelled, data, run = training.labelled, training.data, training.labelled.run
@@ -58,7 +57,7 @@ def to_arviz(
     if parameters:
         groups["state_parameters"] = _state_parameters(labelled, draws)
     about = {"inference_library": "hdphmm", "inference_library_version": __version__}
-    return from_groups({name: group.assign_attrs(about) for name, group in groups.items()})
+    return xr.DataTree.from_dict({name: group.assign_attrs(about) for name, group in groups.items()})
 
 
 def _fixed(run: Run) -> list[str]:

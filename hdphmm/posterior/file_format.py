@@ -30,7 +30,7 @@ VERSION = 1
 """Rises whenever an older release would misread a file. A release reads every version up to its own."""
 
 
-def encode(run: Run, plan: Plan, checkpoint: bool) -> "xr.Dataset":
+def encode(run: Run, plan: Plan, checkpoint: bool) -> xr.Dataset:
     """The whole fit, finished or not."""
     dataset, packer = to_dataset(run.problem.data), Packer(run.problem.data)
     bare = replace(run, chains=tuple(map(_bare, run.chains)))
@@ -57,7 +57,7 @@ def encode(run: Run, plan: Plan, checkpoint: bool) -> "xr.Dataset":
     return dataset.assign_attrs(checksum=checksum(dataset))
 
 
-def decode(dataset: "xr.Dataset", functions: Mapping[str, Any]) -> tuple[Run, Plan, dict[str, Any]]:
+def decode(dataset: xr.Dataset, functions: Mapping[str, Any]) -> tuple[Run, Plan, dict[str, Any]]:
     """What `encode` stored, and the functions that it needs: each as given, or else a `Missing`."""
     # Kernels index by what is read here without bounds checks, so damage must be found first.
     if dataset.attrs["checksum"] != checksum(dataset):
@@ -67,7 +67,7 @@ def decode(dataset: "xr.Dataset", functions: Mapping[str, Any]) -> tuple[Run, Pl
     plan, run, probes = (unpacker.unpack(fit[part]) for part in ("plan", "run", "probes"))
     if TRACED[0] in dataset:
         traces = np.stack([dataset[name].to_numpy() for name in TRACED], axis=-1)
-        draws = list(map(Draw, *(_split(dataset, name) for name in Draw._fields)))
+        draws = list(map(Draw, *(_split(dataset, name) for name in Draw._fields), strict=True))
         each = dataset.sizes["stored_draw"]
         chains = [
             replace(chain, trace=traces[i], stored=tuple(draws[i * each : (i + 1) * each]))
@@ -84,7 +84,7 @@ def decode(dataset: "xr.Dataset", functions: Mapping[str, Any]) -> tuple[Run, Pl
     return run, plan, unpacker.functions
 
 
-def checksum(dataset: "xr.Dataset") -> str:
+def checksum(dataset: xr.Dataset) -> str:
     """A digest of every variable, and of the attributes that describe them."""
     digest = hashlib.sha256((dataset.attrs["layout"] + dataset.attrs["fit"]).encode())
     for name in sorted(map(str, dataset.data_vars)):
@@ -128,7 +128,7 @@ def _with_statistics(run: Run, chain: Chain) -> Chain:
     return replace(chain, state=chain.state._replace(statistics=shard.tally(chain.state.n_states)[1]))
 
 
-def _split(dataset: "xr.Dataset", name: str) -> list[np.ndarray]:
+def _split(dataset: xr.Dataset, name: str) -> list[np.ndarray]:
     shapes = dataset[f"stored_{name}_shape"].to_numpy()
     shapes = shapes.reshape(-1, shapes.shape[-1])
     pieces = np.split(dataset[f"stored_{name}"].to_numpy(), np.cumsum(shapes.prod(axis=1))[:-1])

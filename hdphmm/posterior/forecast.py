@@ -115,7 +115,7 @@ class Forecast:
         )
         return pd.DataFrame(table, pd.MultiIndex.from_arrays([names, index]))
 
-    def plot(self, columns: Any = None, sequence: Hashable = None, history: int | None = None) -> "Figure":
+    def plot(self, columns: Any = None, sequence: Hashable = None, history: int | None = None) -> Figure:
         """Draw the fan: the end of the data, then the median and 50, 80 and 95% intervals, above the states.
 
         Parameters

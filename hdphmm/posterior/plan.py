@@ -27,11 +27,11 @@ class Plan:
     automatic: bool = False
 
     @classmethod
-    def behind(cls, run: Run) -> "Plan":
+    def behind(cls, run: Run) -> Plan:
         """A plan for a run that was put together without one. Its first draws tell it from other runs."""
         marks = run.traced("log_joint")[:, 0].copy().view(np.uint64)
         return cls(run.problem, len(run.chains), 0, run.draws, run.thin, marks.tolist())
 
-    def without_rows(self) -> "Plan":
+    def without_rows(self) -> Plan:
         """The same plan, holding no encoded copy of the data."""
         return replace(self, problem=replace(self.problem))

@@ -28,7 +28,7 @@ _BANDS = {0.95: "#dfe4ea", 0.8: "#bcc6d2", 0.5: "#8f9fb3"}
 _SYMBOLS, _NAMED_STATES = 14, 12
 
 
-def fan_figure(forecast: "Forecast", columns: Any, sequence: Hashable, history: int | None) -> Figure:
+def fan_figure(forecast: Forecast, columns: Any, sequence: Hashable, history: int | None) -> Figure:
     """See `Forecast.plot`."""
     require_count(1, history=history)
     future, past = forecast.future, forecast.past
@@ -102,7 +102,7 @@ def _draw_states(ribbon: Axes, edges: Floats, probabilities: Floats, regimes: In
     return [Patch(color=colour, label=name) for colour, name in zip(colours, names, strict=True)]
 
 
-def check_figure(check: "Check", most: int) -> Figure:
+def check_figure(check: Check, most: int) -> Figure:
     """See `Check.plot`. Every aspect shows its worst statistic before any shows a second."""
     table = check.table.sort_values("p", kind="stable")
     turns = table.groupby("aspect").cumcount().where(table.aspect != "yours", 0)

@@ -32,6 +32,7 @@ from hdphmm.samplers.run import Run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from xarray import DataTree
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -216,7 +217,7 @@ class Posterior:
         """
         return display.Summary.of(tables.state_table(self.labelled, level), self.likelihood_weight)
 
-    def plot(self, columns: Any = None, sequence: Hashable = None, steps: slice | None = None) -> "Figure":
+    def plot(self, columns: Any = None, sequence: Hashable = None, steps: slice | None = None) -> Figure:
         """Draw the series coloured by state, above each step's state probabilities.
 
         Parameters
@@ -232,19 +233,19 @@ class Posterior:
 
         return series_figure(self.labelled, columns, sequence, steps)
 
-    def plot_n_states(self) -> "Figure":
+    def plot_n_states(self) -> Figure:
         """Draw the posterior of the number of states, and each chain's trace of it."""
         from hdphmm.posterior.plots_states import count_figure
 
         return count_figure(self.labelled)
 
-    def plot_transitions(self) -> "Figure":
+    def plot_transitions(self) -> Figure:
         """Draw the matrix of transition probabilities between the states of `states`."""
         from hdphmm.posterior.plots_states import transition_figure
 
         return transition_figure(self.labelled)
 
-    def plot_dwell(self, level: float = 0.9) -> "Figure":
+    def plot_dwell(self, level: float = 0.9) -> Figure:
         """Draw each state's expected dwell time with a central interval, and the lengths of its segments."""
         from hdphmm.posterior.plots_states import dwell_figure
 
@@ -263,8 +264,8 @@ class Posterior:
         parameters: bool = False,
         draws: int | None = None,
         seed: Seed = None,
-    ) -> Any:
-        """The label-free draws, sample statistics and data, as the installed ArviZ's functions take them.
+    ) -> DataTree:
+        """The label-free draws, sample statistics and data, as ArviZ's functions take them.
 
         Parameters
         ----------
@@ -296,7 +297,7 @@ class Posterior:
         workers: int | None = None,
         client: Any = None,
         progress: bool = True,
-    ) -> "Posterior":
+    ) -> Posterior:
         """A new posterior with `draws` more draws per chain; by default, with those that the fit still lacks.
 
         They are the draws that one uninterrupted fit would have made. The keywords are those of `HDPHMM.fit`.

@@ -103,7 +103,7 @@ def load(path: Path, functions: Mapping[str, Any]) -> tuple[Run, Plan]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator["xr.Dataset"]:
+def _opened(path: Path) -> Iterator[xr.Dataset]:
     """A saved fit's dataset, not yet read. Every failure to make sense of it becomes a `DataError`."""
     import xarray as xr
 

@@ -3,12 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from hdphmm.samplers.team import usable_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _LEAST_STEPS = 2_000  # On fewer, threads would only queue for the interpreter.
 
@@ -18,7 +14,9 @@ def thread_count(workers: int | None, steps: int, most: int) -> int:
     return max(min(workers or (usable_cores() if steps >= _LEAST_STEPS else 1), most), 1)
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def in_order[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     """`map` on threads. An item starts only once those over `threads` places before it have ended.
 
     Examples

@@ -100,7 +100,7 @@ class DeviceData:
     first: Flags
     known: Labels | None
 
-    def shard(self, rows: Floats, block: int) -> "JaxShard":
+    def shard(self, rows: Floats, block: int) -> JaxShard:
         """A new shard, with a chain's own rows if they hold latent variables."""
         return JaxShard(self, rows, block)
 

@@ -64,7 +64,7 @@ def _scores(state: State, shard: Shard) -> tuple[float, float, float]:
     """
     parameters = shard.family.estimate(state.statistics, state.prior)
     fit = log_likelihood_of_all_paths(shard, parameters, state.counts)
-    entropy = -(state.counts * np.log(smoothed(state.counts))).sum()
+    entropy = -float((state.counts * np.log(smoothed(state.counts))).sum())
     given_path = shard.fit_by_step(parameters).sum() - entropy
     return fit, given_path - log_joint(state, shard), (fit - given_path) / max(entropy, 1.0)
 

@@ -79,7 +79,7 @@ class Problem:
     def first(self) -> Flags:
         return first_steps(self.data.offsets)
 
-    def weighted(self, weight: float) -> "Problem":
+    def weighted(self, weight: float) -> Problem:
         """The same problem at another likelihood weight. If that ends conjugacy, the beam replaces "direct"."""
         problem = replace(self, family=self.family.weighted(weight))
         if self.sampler.name == "direct" and not problem.family.conjugate:
@@ -102,7 +102,7 @@ class Problem:
         return Shard(self.family, rows, self.first, self.known, self.block)
 
     @cached_property
-    def device_data(self) -> "DeviceData":
+    def device_data(self) -> DeviceData:
         from hdphmm.samplers.jax_shard import DeviceData
 
         return DeviceData(str(self.device), self.family, self.rows, self.first, self.known)
@@ -135,7 +135,7 @@ class Run:
         self.require_draws()
         return np.stack([chain.trace[:, TRACED.index(name)] for chain in self.chains])
 
-    def within_budget(self) -> "Run":
+    def within_budget(self) -> Run:
         """The run with its stored draws thinned to `DRAW_BUDGET`."""
         run = self
         while len(run.chains[0].stored) > 8 and sum(chain.stored_bytes for chain in run.chains) > DRAW_BUDGET:

@@ -32,7 +32,7 @@ class State(NamedTuple):
     def n_states(self) -> int:
         return self.counts.shape[1]
 
-    def keep(self, kept: Ints) -> "State":
+    def keep(self, kept: Ints) -> State:
         """The state with only these labels, in this order. The others' weights join the remainder."""
         counts, beta = _keep(self.counts, self.beta, kept)
         statistics, parameters = self.statistics.take(kept, axis=0), self.parameters.take(kept, axis=0)

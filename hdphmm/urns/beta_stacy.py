@@ -120,7 +120,7 @@ class BetaStacy:
             raise ModelError("The urn of time 0 is empty. Give it some white or black balls.")
 
     @classmethod
-    def centred(cls, distribution: Any, weight: Any = 1.0) -> "BetaStacy":
+    def centred(cls, distribution: Any, weight: Any = 1.0) -> BetaStacy:
         """The process whose mean is a SciPy distribution, with its times rounded up.
 
         `weight` is the prior's worth in individuals: one number, which makes it a Dirichlet process,
@@ -151,7 +151,7 @@ class BetaStacy:
         """The walk over the urns. Each of its x0-blocks is one life, and ends at the survival time."""
         return RUP(lambda time: self._balls(np.array([time]))[:, 0], lambda time, black: (time + 1) * black)
 
-    def limit(self, times: Any = (), censored: Any = None) -> "BetaStacy":
+    def limit(self, times: Any = (), censored: Any = None) -> BetaStacy:
         """The posterior, which is again beta-Stacy. A censored time says that survival went beyond it."""
         white, black = _balls_drawn(times, censored)
         return BetaStacy(
@@ -179,10 +179,12 @@ class BetaStacy:
         """The log probability of a sequence of survival times, of which some may be right-censored."""
         drawn = _balls_drawn(times, censored)
         balls = self._balls(np.arange(drawn.shape[1]))
-        numerator = sum(map(log_rising, balls.ravel().tolist(), drawn.ravel().tolist()))
+        numerator = sum(map(log_rising, balls.ravel().tolist(), drawn.ravel().tolist(), strict=True))
         if numerator == -np.inf:
             return numerator
-        return float(numerator - sum(map(log_rising, balls.sum(0).tolist(), drawn.sum(0).tolist())))
+        return float(
+            numerator - sum(map(log_rising, balls.sum(0).tolist(), drawn.sum(0).tolist(), strict=True))
+        )
 
     def sample_limit(self, times: Any = (), censored: Any = None, seed: Seed = None) -> Lifetime:
         """Draw a distribution of survival times: its hazards are the urns' independent Beta limits."""

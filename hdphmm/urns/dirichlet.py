@@ -49,13 +49,13 @@ class DirichletProcess:
     def __post_init__(self) -> None:
         settle(self, alpha=check_weight("alpha", self.alpha), colours=as_colours(self.colours))
 
-    def reinforced(self, balls: Mapping[Colour, float]) -> "DirichletProcess":
+    def reinforced(self, balls: Mapping[Colour, float]) -> DirichletProcess:
         """The process after these numbers of balls of each colour are added to its urn."""
         return DirichletProcess(
             self.alpha + sum(balls.values()), next_colour(balls, self.alpha, self.colours)
         )
 
-    def given(self, history: Any) -> "DirichletProcess":
+    def given(self, history: Any) -> DirichletProcess:
         """The posterior after independent draws from the random distribution."""
         counts = Counter(check_history(history))
         check_possible(self.colours, list(counts))

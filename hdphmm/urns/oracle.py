@@ -79,7 +79,7 @@ class _Node(NamedTuple):
     """Some states, and the log weight of each number of oracle draws they have above their fewest."""
 
     logs: Floats
-    children: tuple["_Node", ...] = ()
+    children: tuple[_Node, ...] = ()
 
 
 def _join(leaves: list[Floats]) -> _Node:

@@ -83,7 +83,6 @@ def test_a_fault_is_one_line_unless_a_traceback_is_asked_for(fit, river, monkeyp
         fit("river.csv")
 
 
-@pytest.mark.arviz
 def test_the_demo_finds_a_turbulent_and_a_calm_market_and_runs_twice(hdphmm, fit, tmp_path):
     assert hdphmm("demo", "--draws", 5, "--no-report").status == 0
     status, out, _ = hdphmm("demo", "--draws", 100)

@@ -4,11 +4,8 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import hdphmm as package
-
-pytestmark = pytest.mark.arviz
 
 HEADINGS = ["Segmentation", "States", "Convergence", "Predictive checks", "Data and settings"]
 

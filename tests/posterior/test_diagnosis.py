@@ -9,11 +9,10 @@ from scipy.signal import lfilter
 
 from benchmarks.workloads import workload
 from hdphmm import HDPHMM, FitWarning, Gaussian, Posterior
-from hdphmm.posterior.arviz_compat import measure_with_arviz
 from hdphmm.posterior.convergence import judge, measure_quickly, screen
+from hdphmm.posterior.diagnosis import measure_with_arviz
 from hdphmm.samplers.run import TRACED
 
-pytestmark = pytest.mark.arviz
 RNG = np.random.default_rng(0)
 SERIES = RNG.normal(np.repeat([0.0, 8.0, 0.0, -8.0], 50))
 

@@ -9,8 +9,7 @@ from scipy.stats import norm
 import hdphmm
 from hdphmm import HDPHMM, FitWarning, ModelError
 
-pytestmark = [pytest.mark.arviz, pytest.mark.filterwarnings("ignore:The chains have not converged")]
-OLD = az.__version__.startswith("0.")
+pytestmark = pytest.mark.filterwarnings("ignore:The chains have not converged")
 QUICK = {"chains": 2, "warmup": 20, "draws": 60, "seed": 0, "progress": False}
 EVERYTHING = {
     "log_likelihood": True,
@@ -41,13 +40,11 @@ def close_figures():
 
 
 def plot_predictive(idata, group):
-    if OLD:
-        return az.plot_ppc(idata, group=group, num_pp_samples=5)
     return az.plot_ppc_dist(idata, group=f"{group}_predictive", num_samples=5)
 
 
 def test_groups_and_dimensions(post, idata):
-    assert isinstance(idata, az.InferenceData if OLD else xr.DataTree)
+    assert isinstance(idata, xr.DataTree)
     np.testing.assert_array_equal(idata["posterior"]["n_states"], post.n_states)
     np.testing.assert_array_equal(idata["sample_stats"]["lp"], post.run.traced("log_joint"))
     np.testing.assert_array_equal(idata["observed_data"]["price"], SERIES)

@@ -91,7 +91,6 @@ def test_a_state_of_one_draw_is_no_phase_if_it_emits_otherwise(regular):
     assert np.count_nonzero(altered.owners == altered.owners[phase]) == 1
 
 
-@pytest.mark.arviz
 def test_the_diagnosis_says_so(regular):
     assert "phases" in regular[1].diagnose().advice[0]
 

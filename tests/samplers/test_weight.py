@@ -61,7 +61,6 @@ def test_the_shape_of_independent_noise_costs_no_regime_its_label(name):
     assert hamming_error(case.path, post.states) < 0.05
 
 
-@pytest.mark.arviz
 def test_the_diagnosis_names_the_families_for_such_noise():
     skewed, clean = (SHAPES[name](np.random.default_rng(77)).data for name in ("skewed noise", "200 steps"))
     note = fit(skewed, 1.0).diagnose().advice[0]

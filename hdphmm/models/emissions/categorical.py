@@ -49,7 +49,7 @@ class Categorical(Emission):
     def takes_symbols(self, column: Hashable) -> bool:
         return True
 
-    def bind(self, data: Sequences | None) -> "CategoricalFamily":
+    def bind(self, data: Sequences | None) -> CategoricalFamily:
         if data is not None and len(data.columns) != 1:
             raise DataError(
                 f"Categorical() models one column, but the data were understood as {len(data.whole)} steps of "
@@ -157,7 +157,7 @@ class CategoricalFamily(Family):
             return np.ascontiguousarray(parameters[:, codes].T) * (self.weight * (rows >= 0))
         return np.vstack([self.weight * parameters.T, np.zeros(len(parameters))]).take(codes, axis=0)
 
-    def collapse(self, statistics: Floats, prior: Floats) -> "CategoricalTable":
+    def collapse(self, statistics: Floats, prior: Floats) -> CategoricalTable:
         return CategoricalTable(statistics.copy(), statistics.sum(axis=1), prior, prior.sum(), self.weight)
 
     def log_new_state(self, rows: Floats, prior: Floats) -> Floats:

@@ -1,14 +1,12 @@
 """Helpers for a family that is built on others."""
 
 from dataclasses import dataclass, replace
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from hdphmm.arrays import Floats, Labels
 from hdphmm.models.emissions.family import Family, Statistics
-
-Base = TypeVar("Base", bound=Family)
 
 
 def numbers(statistics: Statistics) -> Floats:
@@ -22,7 +20,7 @@ def columns_of(array: Statistics, columns: slice) -> Statistics:
 
 
 @dataclass(frozen=True, eq=False)
-class Extension(Family, Generic[Base]):
+class Extension[Base: Family](Family):
     """Shares its columns, prior and weight with `base`."""
 
     base: Base

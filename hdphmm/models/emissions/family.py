@@ -29,7 +29,7 @@ class Emission(ABC):
     """What a user says about the emissions, before there are data."""
 
     @abstractmethod
-    def bind(self, data: Sequences | None) -> "Family":
+    def bind(self, data: Sequences | None) -> Family:
         """The family for these data, with defaults filled in. Without data, defaults are of unit scale.
 
         Of long data it is given a `Sample`, whose `scan` finds anything that must be exact.

@@ -154,7 +154,7 @@ class GapPosterior:
 
     def of_residuals(
         self, family: LinearGaussian, prior: Floats, scatter: Floats, means: Floats
-    ) -> "GapPosterior":
+    ) -> GapPosterior:
         """One state of another `family`, with all the rows less their states' coefficients `means` (K, d, regressors).
 
         scatter : (1 + M²,) its statistics for the complete rows.

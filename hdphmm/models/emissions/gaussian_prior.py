@@ -39,7 +39,7 @@ class GaussianPrior:
     slow: Floats
     weight: float = 1.0
 
-    def weighted(self, weight: float) -> "GaussianPrior":
+    def weighted(self, weight: float) -> GaussianPrior:
         """The prior at a likelihood weight. Variation faster than 1 / weight steps then counts as noise."""
         return replace(self, weight=weight)
 

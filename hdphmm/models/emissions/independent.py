@@ -58,7 +58,7 @@ class Independent(Emission):
             key in (column, (column,)) and own.takes_symbols(column) for key, own in self.emissions.items()
         )
 
-    def bind(self, data: Sequences | None) -> "IndependentFamily":
+    def bind(self, data: Sequences | None) -> IndependentFamily:
         columns = self._named_columns() if data is None else data.columns
         names, bound, parts, places = [column.name for column in columns], list(columns), [], []
         for own, emission in self._groups(columns):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from hdphmm.models.emissions.gap_draws import draw_cells
 from hdphmm.models.emissions.gaussian_prior import GaussianPrior
 from hdphmm.models.emissions.gram_table import gram_table
 from hdphmm.models.emissions.regression_rows import RegressionRows
-
-Kind = TypeVar("Kind", bound="LinearGaussian")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,7 @@ class LinearGaussian(RegressionRows):
     def weighted(self, weight: float) -> Self:
         return replace(self, weight=weight, hyperprior=self.hyperprior.weighted(weight))
 
-    def recast(self, kind: type[Kind], **more: Any) -> Kind:
+    def recast[Kind: LinearGaussian](self, kind: type[Kind], **more: Any) -> Kind:
         """The same settings in a related class."""
         return kind(**{field.name: getattr(self, field.name) for field in fields(LinearGaussian)}, **more)
 

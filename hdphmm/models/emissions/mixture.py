@@ -62,7 +62,7 @@ class Mixture(GaussianSettings):
         row, state, _ = super().footprint(data)
         return Footprint(row + 2, state * self.truncation, True)
 
-    def bind(self, data: Sequences | None) -> "MixtureFamily":
+    def bind(self, data: Sequences | None) -> MixtureFamily:
         base = self.linear_gaussian(data)
         values = np.zeros((1, len(base.columns))) if data is None else data.values
         steps = ((np.arange(self.truncation) + 0.5) * len(values) / self.truncation).astype(int)
@@ -206,7 +206,7 @@ class MixtureFamily(Extension[LinearGaussian]):
     def regroup(self, rows: Floats, path: Labels, prior: Floats, rng: np.random.Generator) -> None:
         mixture_search.regroup(self, rows, path, prior, rng)
 
-    def collapse(self, statistics: Statistics, prior: Floats) -> "MixtureTable":
+    def collapse(self, statistics: Statistics, prior: Floats) -> MixtureTable:
         own, base = self.by_component(statistics, 2)
         counts = own[..., 0].copy()
         return MixtureTable(self.base.collapse(base, prior), counts, counts.sum(axis=1), self.share)

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 _REFINEMENTS = 3
 
 
-def _scores(family: "MixtureFamily", components: Statistics, prior: Floats) -> Floats:
+def _scores(family: MixtureFamily, components: Statistics, prior: Floats) -> Floats:
     """What each component's statistics (n, any) add to their state's log marginal, but for the surprise."""
     counts, base = components[:, 0].astype(float), np.ascontiguousarray(components[:, 2:])
     return family.base.log_marginal(base, prior) + gammaln(counts + family.share) - gammaln(family.share)
 
 
-def _joining_gains(family: "MixtureFamily", first: Statistics, second: Statistics, prior: Floats) -> Floats:
+def _joining_gains(family: MixtureFamily, first: Statistics, second: Statistics, prior: Floats) -> Floats:
     """The gain (C, C) from joining each component of one state to each of another; 0 if either is empty."""
     one, other = (np.flatnonzero(part[:, 0] > 0) for part in (first, second))
     joined = (first[one, None] + second[other]).reshape(-1, first.shape[1])
@@ -35,7 +35,7 @@ def _joining_gains(family: "MixtureFamily", first: Statistics, second: Statistic
     return gains
 
 
-def pool(family: "MixtureFamily", first: Statistics, second: Statistics, prior: Floats) -> Statistics:
+def pool(family: MixtureFamily, first: Statistics, second: Statistics, prior: Floats) -> Statistics:
     """Each pair's better merger: their components matched one to one, or all joined in one.
 
     A component that is matched with an empty one stays as it is, so two Gaussians can become one mixture.
@@ -52,7 +52,7 @@ def pool(family: "MixtureFamily", first: Statistics, second: Statistics, prior: 
 
 
 def regroup(
-    family: "MixtureFamily", rows: Floats, path: Labels, prior: Floats, rng: np.random.Generator
+    family: MixtureFamily, rows: Floats, path: Labels, prior: Floats, rng: np.random.Generator
 ) -> None:
     """In every state, try joining the two closest components, and then cutting some in two.
 
@@ -71,7 +71,7 @@ def regroup(
 
 
 def _join_closest(
-    family: "MixtureFamily", rows: Floats, components: Statistics, prior: Floats, rng: np.random.Generator
+    family: MixtureFamily, rows: Floats, components: Statistics, prior: Floats, rng: np.random.Generator
 ) -> Floats:
     """One state's assignments with two components joined: those that lose least for each of their rows."""
     counts = components[:, 0].astype(float)
@@ -84,7 +84,7 @@ def _join_closest(
 
 
 def _cut_some(
-    family: "MixtureFamily", rows: Floats, components: Statistics, prior: Floats, rng: np.random.Generator
+    family: MixtureFamily, rows: Floats, components: Statistics, prior: Floats, rng: np.random.Generator
 ) -> Floats:
     """One state's assignments with some large components cut across their longest axis, into empty ones."""
     counts, assigned = components[:, 0].astype(float), rows[:, -1].copy()

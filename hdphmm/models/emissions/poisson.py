@@ -47,7 +47,7 @@ class Poisson(Emission):
     def __post_init__(self) -> None:
         require_positive(shape=self.shape, rate=self.rate)
 
-    def bind(self, data: Sequences | None) -> "PoissonFamily":
+    def bind(self, data: Sequences | None) -> PoissonFamily:
         shape, given = (
             np.asarray(1.0 if value is None else value, float) for value in (self.shape, self.rate)
         )
@@ -114,7 +114,7 @@ class PoissonFamily(Family):
     def log_likelihood(self, rows: Floats, parameters: Floats) -> Floats:
         return rows @ (self.weight * parameters.T)
 
-    def collapse(self, statistics: Floats, prior: Floats) -> "PoissonTable":
+    def collapse(self, statistics: Floats, prior: Floats) -> PoissonTable:
         return PoissonTable(statistics.copy(), prior, self.weight)
 
     def log_new_state(self, rows: Floats, prior: Floats) -> Floats:

@@ -22,7 +22,7 @@ class SharedGaussian(LinearGaussian):
     """
 
     @classmethod
-    def of(cls, family: LinearGaussian) -> "SharedGaussian":
+    def of(cls, family: LinearGaussian) -> SharedGaussian:
         """The family with its covariances tied, starting from the prior's typical one."""
         shared = family.recast(cls)
         typical = family.estimate(np.zeros((1, len(family.prior))), family.prior)
@@ -125,7 +125,7 @@ class SharedGaussian(LinearGaussian):
         family, own, scatter = self._pooled(prior, before, count, residuals @ residuals.mT)
         return self.with_covariance(prior, family.draw(scatter[None], own, rng))
 
-    def collapse(self, statistics: Floats, prior: Floats) -> "SharedTable":
+    def collapse(self, statistics: Floats, prior: Floats) -> SharedTable:
         root = self._root(prior).copy()
         table = super().collapse(statistics, prior[: self._length])
         return SharedTable(table, root, self._constant(prior), float(((root * self.blur) ** 2).sum()))

@@ -58,7 +58,7 @@ class StudentT(GaussianSettings):
         row, state, _ = super().footprint(data)
         return Footprint(2 * row + _OWN, state + _OWN, True)
 
-    def bind(self, data: Sequences | None) -> "StudentFamily":
+    def bind(self, data: Sequences | None) -> StudentFamily:
         base = self.linear_gaussian(data)
         prior = np.append(base.prior, [self.outliers, 4 * _LEAST_WIDENING])
         return StudentFamily(base.columns, prior, base, float(self.df), float(self.outliers))

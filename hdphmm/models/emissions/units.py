@@ -33,16 +33,16 @@ class Units:
         return self.variation[:, :3].min(axis=1)
 
     @classmethod
-    def plain(cls, columns: int) -> "Units":
+    def plain(cls, columns: int) -> Units:
         """Units that change nothing."""
         return cls(np.zeros(columns), np.ones(columns), np.ones((columns, len(LAGS))), np.zeros(columns))
 
     @classmethod
-    def measure(cls, values: Floats) -> "Units":
+    def measure(cls, values: Floats) -> Units:
         """The units of (steps, columns) values, from at most 20,000 evenly spaced steps of each column."""
         return cls(*map(np.array, zip(*map(_measure_column, values.T), strict=True)))
 
-    def select(self, columns: Ints) -> "Units":
+    def select(self, columns: Ints) -> Units:
         """The units of some columns."""
         return Units(self.centre[columns], self.spread[columns], self.variation[columns], self.blur[columns])
 

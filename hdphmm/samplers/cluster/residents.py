@@ -112,7 +112,7 @@ class Residents:
                 self._addresses[number] = free.most_common(1)[0][0]
             try:
                 self._futures[number] = self._placements[number](self._client, self._addresses[number])
-            except (KeyError, OSError):  # How the scheduler says that the worker has just gone.
+            except KeyError, OSError:  # How the scheduler says that the worker has just gone.
                 if (failures := failures + 1) == _ATTEMPTS:
                     raise
         return self._futures[number]

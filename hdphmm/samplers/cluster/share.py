@@ -39,7 +39,7 @@ class Share:
         self._latest: dict[int, tuple[int, Floats]] = {}
 
     @classmethod
-    def made(cls, make: Callable[[Sequences], Piece], data: Sequences) -> "Share":
+    def made(cls, make: Callable[[Sequences], Piece], data: Sequences) -> Share:
         return cls(make(data))
 
     def __sizeof__(self) -> int:

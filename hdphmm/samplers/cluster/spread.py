@@ -69,7 +69,7 @@ class SpreadChains:
         for shares in self._held.values():
             shares.close()
 
-    def held(self, problem: Problem) -> "_Shares":
+    def held(self, problem: Problem) -> _Shares:
         """The workers' shares of a problem. Warm-up goes to and fro between at most two encodings."""
         weight = problem.family.weight if self._by_weight else 1.0
         with self._lock:
@@ -158,10 +158,10 @@ class _RemoteRows:
     def __getitem__(self, steps: slice) -> Floats:
         return self.take(np.arange(*steps.indices(len(self))), axis=0)
 
-    def copy(self) -> "_RemoteRows":
+    def copy(self) -> _RemoteRows:
         return self
 
-    def with_latents(self, latents: Latents) -> "_RemoteRows":
+    def with_latents(self, latents: Latents) -> _RemoteRows:
         """The same rows with these latent variables, which a worker draws when it first needs them."""
         rows, span, slot = copy(self), self._spread.span, threading.get_ident()
         rows._drawn = [
