@@ -7,7 +7,7 @@ import numpy as np
 from hdphmm.arrays import Floats, Ints, Labels
 from hdphmm.compiled import brief
 from hdphmm.data import Sequences
-from hdphmm.samplers.paths import expand_runs, run_lengths
+from hdphmm.samplers.paths import expand_runs
 from hdphmm.samplers.run import TRACED, Chain, Draw, Problem
 from hdphmm.samplers.search import search
 from hdphmm.samplers.shard import Latents, Shard
@@ -70,7 +70,7 @@ def advance_chain(
         if stride is not None:
             _summarise(state.counts, state.concentrations, log_joint(state, shard), trace, draw)
             if (len(chain.trace) + draw) % stride == 0:
-                stored.append(Draw(run_lengths(shard.path), state.transitions, state.parameters, state.prior))
+                stored.append(Draw(shard.runs(), state.transitions, state.parameters, state.prior))
     return _at_rest(state, shard, rng, np.concatenate([chain.trace, trace]), (*chain.stored, *stored))
 
 
@@ -104,7 +104,7 @@ def _at_rest(
     state: State, shard: Shard, rng: np.random.Generator, trace: Floats, stored: tuple[Draw, ...]
 ) -> Chain:
     rows = shard.latents or (shard.rows if shard.family.latent and not shard.augments_by_span else None)
-    return Chain(state, run_lengths(shard.path), rows, dict(rng.bit_generator.state), trace, stored)
+    return Chain(state, shard.runs(), rows, dict(rng.bit_generator.state), trace, stored)
 
 
 @brief

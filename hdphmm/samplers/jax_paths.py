@@ -17,7 +17,7 @@ from hdphmm.samplers.jax_emissions import DeviceFamily, count_pairs
 from hdphmm.samplers.jax_messages import Moves, advance, draw_back, fold
 
 LABEL = np.int16
-"""The type of a path on a device, and on its way back."""
+"""The type of a path on a device."""
 
 
 class Series(NamedTuple):
@@ -164,3 +164,16 @@ def tally_windows(
 
     paths, counts, statistics = jax.vmap(one_chain)(jnp.concatenate(windows, axis=1), starts)
     return list(paths), counts, statistics
+
+
+@partial(jax.jit, static_argnames="size")
+def encode_runs(paths: list[Array], size: int) -> Array:
+    """`run_lengths` of each chain's path, (chains, 2, size). Columns that hold no run end at step 0."""
+
+    def one_chain(path: Array) -> Array:
+        last, stops = path != jnp.append(path[1:], -1), jnp.arange(1, len(path) + 1, dtype=jnp.int32)
+        places = jnp.where(last, jnp.cumsum(last, dtype=jnp.int32) - 1, size)
+        ends = jnp.zeros(size, jnp.int32).at[places].set(stops, mode="drop")
+        return jnp.stack([ends, path[ends - 1]])
+
+    return jax.vmap(one_chain)(jnp.stack(paths))

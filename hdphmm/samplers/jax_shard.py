@@ -14,8 +14,17 @@ from hdphmm.arrays import Flags, Floats, Ints, Labels
 from hdphmm.errors import ModelError
 from hdphmm.models.emissions.family import Family, Statistics
 from hdphmm.samplers.jax_emissions import DeviceFamily, device_family, finish_statistics
-from hdphmm.samplers.jax_paths import LABEL, Series, Settings, Window, redraw_window, tally_windows
+from hdphmm.samplers.jax_paths import (
+    LABEL,
+    Series,
+    Settings,
+    Window,
+    encode_runs,
+    redraw_window,
+    tally_windows,
+)
 from hdphmm.samplers.meeting import Request, share
+from hdphmm.samplers.paths import repaint
 from hdphmm.samplers.shard import Shard
 from hdphmm.samplers.state import State
 
@@ -34,6 +43,7 @@ _ON_CPU = Limits(2**20, 2**14)  # What stays in cache.
 _SPREAD_ELSEWHERE = 2**22
 _SHARE_OF_MEMORY, _USUAL_MEMORY = 0.25, 2**32
 _MOST_FROM_HOST = 2**25  # Log-likelihoods in one call.
+_LEAST_RUNS = 2**14  # Room for fewer would save no time, and need compiling.
 
 
 def find_device(name: str) -> Any:
@@ -143,7 +153,7 @@ class DeviceData:
             return Series(*jax.device_put(arrays, self.device))
 
     def redraw(self, works: list[Work]) -> list[tuple[Any, ...]]:
-        """Each chain's new path on the device and on the host, its counts and its statistics, after one wait.
+        """Each chain's new path on the device and as runs on the host, its counts and its statistics.
 
         The chains are padded to a power of two, with copies of the first, and to the widest one's states.
         """
@@ -168,31 +178,38 @@ class DeviceData:
             paths, counts, sums = tally_windows(
                 family, width, self.limits.spread, self.series, windows, settings.start
             )
-            labels, counts, sums = jax.device_get((paths[: len(works)], counts, sums))
-        return [
-            (paths[i], labels[i], counts[i], None if sums is None else sums[i]) for i in range(len(works))
-        ]
+            counts, sums = jax.device_get((counts, sums))
+            most = int((counts.sum((1, 2)) - counts.trace(axis1=1, axis2=2)).max())
+            size = min(max(1 << most.bit_length(), _LEAST_RUNS), len(self.series.first))
+            runs = [own[:, : own[0].argmax() + 1].copy() for own in np.asarray(encode_runs(paths, size))]
+        return [(paths[i], runs[i], counts[i], None if sums is None else sums[i]) for i in range(len(works))]
 
 
 class JaxShard(Shard):
     """A `Shard` whose slices, messages and new path are computed on a device.
 
     So are the log-likelihoods and statistics of the families in `jax_emissions`; the others' come from the
-    host. The path stays on the device, and is copied to `path`. It goes back only if a move changes it there.
+    host. The path stays on the device, and its runs update `path`. It goes back only if a move changes it there.
     """
 
     def __init__(self, data: DeviceData, rows: Floats, block: int) -> None:
         super().__init__(data.family, rows, data.first, data.known, min(block, LANE))
         self.data = data
         self._resident: jax.Array | None = None
+        self._runs: Labels | None = None
+
+    def runs(self) -> Labels:
+        if self._runs is None:
+            self._runs = super().runs()
+        return self._runs
 
     def assign(self, steps: slice | Ints, labels: Labels | Ints | int) -> None:
         super().assign(steps, labels)
-        self._resident = None
+        self._resident = self._runs = None
 
     def relabel(self, labels: Labels) -> None:
         super().relabel(labels)
-        self._resident = None
+        self._resident = self._runs = None
 
     def smallest_slices(self, state: State, cap: float, key: int) -> tuple[float, float]:
         """Bounds from below, which take no work on the device: the least uniform, at the rarest transition in use."""
@@ -228,8 +245,9 @@ class JaxShard(Shard):
             transitions, float(cap), float(self.family.weight), key, start, *self._least_uniforms(key)
         )
         work = Work(window, self._resident, emissions, settings)
-        self._resident, labels, counts, sums = share(Request(data.redraw, work, most))
-        self.path[:] = labels[: len(self)]
+        self._resident, runs, counts, sums = share(Request(data.redraw, work, most))
+        repaint(self.path, self.runs(), runs)
+        self._runs = runs
         counts = np.concatenate([counts[:states, :states], counts[-1:, :states]])
         if self.family.latent:
             self.augment(parameters, rng)

@@ -43,11 +43,12 @@ def run_lengths(path: Labels) -> Labels:
     runs = 1
     for step in range(len(path) - 1):
         runs += path[step + 1] != path[step]
-    result, run = np.empty((2, runs), np.int32), 0
-    for step in range(len(path) - 1):
-        if path[step + 1] != path[step]:
-            result[0, run], result[1, run] = step + 1, path[step]
-            run += 1
+    result, run = np.empty((2, runs), np.int32), np.uint64(0)
+    for step in range(
+        len(path) - 1
+    ):  # Writing at every step is quicker than a branch that is hard to predict.
+        result[0, run], result[1, run] = step + 1, path[step]
+        run += np.uint64(path[step + 1] != path[step])
     result[0, run], result[1, run] = len(path), path[-1]
     return result
 
@@ -67,17 +68,31 @@ def relabel(path: Labels, labels: Labels) -> None:
 
 
 @brief
-def steps_in(path: Labels, one: int, other: int) -> Ints:
-    """The steps in either of two states."""
-    found = 0
-    for step in range(len(path)):
-        found += (path[step] == one) | (path[step] == other)
-    steps, found = np.empty(found, np.int64), 0
-    for step in range(len(path)):
-        if (path[step] == one) | (path[step] == other):
-            steps[found] = step
-            found += 1
+def steps_in(runs: Labels, one: int, other: int) -> Ints:
+    """The steps in either of two states, of the path that `run_lengths` encoded."""
+    found, start = 0, 0
+    for run in range(runs.shape[1]):
+        found += (runs[0, run] - start) * ((runs[1, run] == one) | (runs[1, run] == other))
+        start = runs[0, run]
+    steps, found, start = np.empty(found, np.int64), 0, 0
+    for run in range(runs.shape[1]):
+        if (runs[1, run] == one) | (runs[1, run] == other):
+            for step in range(start, runs[0, run]):
+                steps[np.uint64(found)] = step
+                found += 1
+        start = runs[0, run]
     return steps
+
+
+@brief
+def repaint(path: Labels, old: Labels, new: Labels) -> None:
+    """Turn a path of the `old` runs into that of the `new`, writing only where they differ."""
+    start, before, after = 0, 0, 0
+    while start < len(path):
+        stop = min(old[0, before], new[0, after])
+        if old[1, before] != new[1, after]:
+            path[start:stop] = new[1, after]
+        start, before, after = stop, before + (old[0, before] == stop), after + (new[0, after] == stop)
 
 
 def expand_runs(runs: Labels) -> Labels:

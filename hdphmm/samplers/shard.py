@@ -68,6 +68,10 @@ class Shard:
     def __len__(self) -> int:
         return len(self.path)
 
+    def runs(self) -> Labels:
+        """The path as `run_lengths` encodes it. The array must not be changed."""
+        return paths.run_lengths(self.path)
+
     def smallest_slices(self, state: State, cap: float, key: int) -> tuple[float, float]:
         """The smallest slice of the first steps, and of the others."""
         if cap == 0:
@@ -121,7 +125,7 @@ class Shard:
     def augment(self, parameters: Floats, rng: np.random.Generator) -> None:
         """Redraw the latent variables."""
         if self.augments_by_span:
-            self.replay(Latents(paths.run_lengths(self.path), parameters, draw_key(rng)))
+            self.replay(Latents(self.runs(), parameters, draw_key(rng)))
         else:
             self.family.augment(self.rows, self.path, parameters, rng)
 
@@ -183,7 +187,7 @@ class Shard:
 
     def steps_in(self, one: int, other: int) -> Ints:
         """The steps in either of two states."""
-        return paths.steps_in(self.path, one, other)
+        return paths.steps_in(self.runs(), one, other)
 
     def fit_by_step(self, parameters: Floats) -> Floats:
         """Each step's log-likelihood in its own state."""

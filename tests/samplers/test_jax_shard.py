@@ -1,4 +1,4 @@
-"""The path step on JAX's CPU device, against enumeration and against the compiled shard."""
+"""The path step on JAX's default device, a GPU if there is one, against enumeration and against the compiled shard."""
 
 import pickle
 from dataclasses import replace
@@ -15,16 +15,18 @@ from hdphmm import HDPHMM, AutoRegressive, Categorical, Gaussian, Mixture, Model
 from hdphmm.samplers import jax_paths, jax_runner, jax_shard
 from hdphmm.samplers.jax_shard import JaxShard, bucket
 from hdphmm.samplers.messages import pad_transitions
+from hdphmm.samplers.paths import run_lengths
 from tests import enumeration
 from tests.exactness import Case, InexactError, assert_exact, sample_paths
 
 COUNTS = Case([[1, 0, 7], [None, 2]], Poisson(shape=2.0, rate=0.5), alpha=2.0, gamma=1.0, kappa=3.0)
+DEVICE = jax.default_backend()
 QUICK = {"chains": 1, "warmup": 10, "draws": 10, "seed": 0, "progress": False}
 
 
 def on_device(case, *args, **kwargs):
     """With no split–merge, so that only the path step moves the path."""
-    return replace(case.problem(*args, rate=0.0, **kwargs), device="cpu")
+    return replace(case.problem(*args, rate=0.0, **kwargs), device=DEVICE)
 
 
 def exact_counts(case):
@@ -76,12 +78,13 @@ def test_slices_are_independent_uniforms_whose_least_the_host_knows():
 
 
 def test_the_path_goes_to_the_device_only_when_a_move_has_changed_it():
-    problem, rng = replace(COUNTS.problem(rate=3.0), device="cpu"), np.random.default_rng(0)
+    problem, rng = replace(COUNTS.problem(rate=3.0), device=DEVICE), np.random.default_rng(0)
     shard, kept = problem.shard(), []
     state = problem.sampler.start(shard, np.zeros(5, np.int32), rng)
     for _ in range(400):
         state = problem.sampler.sweep(state, shard, rng)
         kept.append(shard._resident is not None)
+        np.testing.assert_array_equal(shard.runs(), run_lengths(shard.path))
         if kept[-1]:
             np.testing.assert_array_equal(np.asarray(shard._resident)[:5], shard.path)
     assert 0.1 < np.mean(kept) < 0.9
@@ -103,7 +106,9 @@ def two_regimes(steps, columns, rng):
     ],
 )
 def test_each_family_agrees_with_the_host(emission, columns, convert, resident, monkeypatch):
-    monkeypatch.setattr(jax_shard, "_ON_CPU", jax_shard.Limits(1_500, 64))  # Several calls per sweep.
+    monkeypatch.setattr(
+        jax_shard.DeviceData, "limits", jax_shard.Limits(1_500, 64)
+    )  # Several calls per sweep.
     rng = np.random.default_rng(0)
     values = convert(two_regimes(201, columns, rng)[1])
     values[-1] = np.nan
@@ -164,7 +169,7 @@ def test_a_chains_result_does_not_depend_on_those_that_share_its_call(monkeypatc
         sums.append(shard.redraw(state.parameters, state.transitions[:, :-1], 0.01, states, rng)[1])
         np.testing.assert_allclose(sums[-1], shard.tally(states)[1], atol=1e-9)
     for shard, own, result in zip(shards, sums, problem.device_data.redraw(works), strict=True):
-        np.testing.assert_array_equal(result[1][:1_000], shard.path)
+        np.testing.assert_array_equal(result[1], run_lengths(shard.path))
         np.testing.assert_array_equal(result[3][: len(own)], own)
 
 
@@ -176,7 +181,7 @@ def test_chains_share_calls_and_draw_alike_with_any_workers_and_on_resuming(tmp_
     batches = []
     monkeypatch.setattr(jax_shard.DeviceData, "redraw", counted)
     truth, values = two_regimes(jax_shard.LANE + 1, 1, np.random.default_rng(0))
-    model, options = HDPHMM(likelihood_weight=1.0), QUICK | {"chains": 2, "device": "cpu"}
+    model, options = HDPHMM(likelihood_weight=1.0), QUICK | {"chains": 2, "device": DEVICE}
     whole = model.fit(values, **options | {"draws": 20}, workers=2)
     np.testing.assert_array_equal(whole.states, truth)
     assert batches[:5] == [2] * 5, "in the search"
@@ -222,7 +227,7 @@ def test_a_device_that_cannot_be_used_is_refused(options, message):
         HDPHMM().fit([1.0, 2.0, 4.0], **QUICK, **options)
 
 
-@pytest.mark.skipif(jax.default_backend() == "gpu", reason="this machine has a GPU")
+@pytest.mark.skipif(DEVICE == "gpu", reason="this machine has a GPU")
 def test_an_absent_gpu_is_refused():
     with pytest.raises(ModelError, match="no device 'gpu' here"):
         HDPHMM().fit([1.0, 2.0, 4.0], **QUICK, device="gpu")
