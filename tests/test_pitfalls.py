@@ -278,7 +278,7 @@ def test_a_loop_of_fits_compiles_nothing_and_keeps_nothing():
                 np.random.default_rng(5).normal(size=(length, 1 + length % 3)), chains=1, warmup=1, draws=2
             ).summary()
         gc.collect()
-        sys._clear_type_cache()  # CPython holds on to up to 4,096 attribute names, which kernels' calls create.
+        sys._clear_internal_caches()  # CPython holds on to up to 4,096 attribute names, which kernels' calls create.
         return tracemalloc.get_traced_memory()[0]
 
     fit(LEVELS).summary()
