@@ -1,9 +1,10 @@
 """The time of one chain's sweep on a JAX device, against the compiled path on one CPU core and jax-moseq.
 
-python -m benchmarks.device [--device gpu] [--steps 10000000] [--chains 1 4] [--sweeps 20] [--moseq PYTHON]
+python -m benchmarks.device [--device gpu] [--steps 10000000] [--chains 1 4] [--sweeps 100] [--moseq PYTHON]
 
 The data are of workload L's kind, and chains start at the true path. Sweeps are kept ones, so they include
 split–merge and the storing of draws. They are made twice, and timed when every shape has been compiled.
+The core and jax-moseq make a tenth as many.
 Times are by the wall clock, as a device's work is no CPU time, so the machine must be quiet. The host's share
 is its CPU time outside JAX's calls, which no card can shorten.
 """
@@ -54,11 +55,11 @@ def measure(problem, truth, chains, sweeps):
     return wall / (chains * sweeps), (processor - inside.sum()) / (chains * sweeps), sizes.mean(), error
 
 
-def moseq_seconds(options, workload):
+def moseq_seconds(options, workload, sweeps):
     """Its wall time per sweep, or NaN if it fails. Its chains could only take turns, so one is timed."""
     try:
         with patch.dict(os.environ, MOSEQ_DEVICE=options.device):
-            return run_peer(options.moseq, "peer_moseq.py", workload, options.sweeps)["wall"] / options.sweeps
+            return run_peer(options.moseq, "peer_moseq.py", workload, sweeps)["wall"] / sweeps
     except subprocess.CalledProcessError as error:
         print("jax-moseq failed:", *error.stderr.decode().splitlines()[-1:], file=sys.stderr)
         return np.nan
@@ -68,7 +69,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    for name, default in (("device", "gpu"), ("steps", 10_000_000), ("sweeps", 20)):
+    for name, default in (("device", "gpu"), ("steps", 10_000_000), ("sweeps", 100)):
         parser.add_argument(f"--{name}", type=type(default), default=default)
     parser.add_argument("--chains", type=int, nargs="+", default=[1])
     parser.add_argument("--split-merge", type=float, help="proposals per sweep; by default as in a fit")
@@ -80,7 +81,8 @@ def main():
     except ModelError as error:
         sys.exit(f"Skipped: {error}")
     workload = sticky_workload(options.steps, 10, 12, 1.0, np.random.default_rng(0))
-    peer = moseq_seconds(options, workload) if options.moseq else None
+    few = max(options.sweeps // 10, 1)
+    peer = moseq_seconds(options, workload, few) if options.moseq else None
     data, truth = (
         as_sequences(workload.data),
         np.unique(workload.path, return_inverse=True)[1].astype(np.int32),
@@ -89,7 +91,9 @@ def main():
     sampler = Sampler("beam", TransitionPrior(), default_cap(len(data)), rate)
 
     def report(label, problem, chains, baseline=None):
-        seconds, host, together, error = measure(problem, truth, chains, options.sweeps)
+        seconds, host, together, error = measure(
+            problem, truth, chains, options.sweeps if problem.device else few
+        )
         figures = (
             f"{seconds * 1e3:.1f} | {host * 1e3:.1f} | {(baseline or seconds) / seconds:.2f}× | {error:.4f}"
         )
