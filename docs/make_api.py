@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from annotationlib import Format
 from collections.abc import Iterator
 from functools import cached_property
 from importlib import import_module
@@ -61,7 +60,7 @@ def signature(name: str, value: Any) -> str:
         return name
     if isinstance(value, type) and issubclass(value, Exception):
         return name
-    parameters = inspect.signature(value, annotation_format=Format.STRING).parameters.values()
+    parameters = inspect.signature(value).parameters.values()
     bare = [own.replace(annotation=own.empty) for own in parameters if own.name != "self"]
     return f"{name}{inspect.Signature(bare)}"
 

@@ -1,5 +1,7 @@
 """A lossless round trip of `Sequences` through an xarray Dataset that netCDF can hold."""
 
+from __future__ import annotations  # Or `inspect.signature` fails on names imported only for type checking.
+
 import json
 from typing import TYPE_CHECKING
 

@@ -1,5 +1,7 @@
 """Who spoke when."""
 
+from __future__ import annotations  # Or `inspect.signature` fails on names imported only for type checking.
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

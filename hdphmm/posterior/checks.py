@@ -1,5 +1,7 @@
 """The verdict of a posterior predictive check: do series simulated from the fit look like the data?"""
 
+from __future__ import annotations  # Or `inspect.signature` fails on names imported only for type checking.
+
 import textwrap
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,5 +1,7 @@
 """A forecast, and the ways to read it."""
 
+from __future__ import annotations  # Or `inspect.signature` fails on names imported only for type checking.
+
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

@@ -1,5 +1,7 @@
 """The result of a fit. Its methods are thin: each job has its own module."""
 
+from __future__ import annotations  # Or `inspect.signature` fails on names imported only for type checking.
+
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
