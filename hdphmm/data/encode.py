@@ -106,13 +106,9 @@ def _holds_numbers(cells: pd.Series) -> bool:
 def _numbers(cells: pd.Series) -> Floats:
     if cells.dtype.kind not in "fiu":
         cells = cells.astype(object).where(cells.notna(), np.nan)
-        cells = cells.mask(cells.map(_overflows).astype(bool), np.inf)
+        with np.errstate(over="ignore"):  # A 32-bit cell cannot hold the limit.
+            cells = cells.mask(cells.abs() > sys.float_info.max, np.inf)  # Python's integers have no bound.
     return cells.to_numpy(np.float64, na_value=np.nan)
-
-
-def _overflows(number: Any) -> bool:
-    """Python's integers and fractions have no bound."""
-    return not isinstance(number, np.generic) and abs(number) > sys.float_info.max
 
 
 def _plain(symbol: Any) -> Any:

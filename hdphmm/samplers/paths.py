@@ -44,9 +44,8 @@ def run_lengths(path: Labels) -> Labels:
     for step in range(len(path) - 1):
         runs += path[step + 1] != path[step]
     result, run = np.empty((2, runs), np.int32), np.uint64(0)
-    for step in range(
-        len(path) - 1
-    ):  # Writing at every step is quicker than a branch that is hard to predict.
+    # Writing at every step is quicker than a branch that is hard to predict.
+    for step in range(len(path) - 1):
         result[0, run], result[1, run] = step + 1, path[step]
         run += np.uint64(path[step + 1] != path[step])
     result[0, run], result[1, run] = len(path), path[-1]

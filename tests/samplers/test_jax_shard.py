@@ -106,9 +106,8 @@ def two_regimes(steps, columns, rng):
     ],
 )
 def test_each_family_agrees_with_the_host(emission, columns, convert, resident, monkeypatch):
-    monkeypatch.setattr(
-        jax_shard.DeviceData, "limits", jax_shard.Limits(1_500, 64)
-    )  # Several calls per sweep.
+    # Several calls per sweep.
+    monkeypatch.setattr(jax_shard.DeviceData, "limits", jax_shard.Limits(1_500, 64))
     rng = np.random.default_rng(0)
     values = convert(two_regimes(201, columns, rng)[1])
     values[-1] = np.nan
